@@ -1,0 +1,20 @@
+"""Compare positional schemes for transformers beyond the training length."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from posbench.report.tables import load_results
+    from posbench.schemes.base import Scheme
+    from posbench.tasks.base import Task
+
+__all__ = ["Scheme", "Task", "load_results"]
+
+# Imported on first use, so that `--help` and `report` never pay for torch.
+_HOMES = {"Scheme": "schemes.base", "Task": "tasks.base", "load_results": "report.tables"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'posbench' has no attribute {name!r}")
+    return getattr(import_module(f"posbench.{_HOMES[name]}"), name)

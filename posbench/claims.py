@@ -1,0 +1,39 @@
+"""What an experiment states before it runs: its claims, and a paper's figures to stand beside."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from posbench.validation import Positive
+
+# Dotted settings, each with the value or the list of values that a run must have.
+Selector = dict[str, Any]
+
+
+class Claim(BaseModel):
+    """Every variant in `group` against every variant in `against`, on the runs in `where`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    claim: Annotated[str, Field(min_length=1)]
+    source: str = ""
+    metric: Literal["unseen", "seen", "unseen_loss", "seen_loss", "reach", "mrr", "divergence"]
+    group: Annotated[Selector, Field(min_length=1)]
+    against: Annotated[Selector, Field(min_length=1)]
+    where: Selector = {}
+    direction: Literal["higher", "lower"] | None = None
+    margin: Positive | None = None  # the two are equivalent within this
+    relative: bool = False  # effect and margin as shares of `against`
+
+    @model_validator(mode="after")
+    def _states_one_test(self) -> Self:
+        if (self.direction is None) == (self.margin is None):
+            raise ValueError("give either a direction or a margin")
+        return self
+
+
+class PaperRanking(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    source: str
+    mrr: dict[str, float]  # by variant name, or else by scheme

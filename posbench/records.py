@@ -1,0 +1,343 @@
+"""The stored format: what a record holds, how it is named, and how it is written and read.
+
+Local files are the record. They are JSON and safetensors, so reading them runs no one's code.
+"""
+
+import hashlib
+import json
+import os
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+
+from posbench.errors import BadInput
+
+# Raise this, add a migration to `parse` and store a fixture whenever an old reader would misread.
+FORMAT = 1
+
+RUN = "run.json"
+FAILURE = "failure.json"
+WEIGHTS = "weights.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+TRACEBACK = "traceback.txt"
+PACKED = "records.jsonl"
+
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")]
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+class _Fields(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="allow")
+
+
+class Curve(_Fields):
+    step: list[int]
+    loss: list[float]  # the mean since the previous point
+    peak: list[float]  # the highest single step since the previous point
+
+
+class Cost(_Fields):
+    weights: int
+    scheme_weights: int
+    rotated: int
+    table_bytes: int  # float32, over the ids of the default evaluation
+
+
+class Run(_Fields):
+    format: int = FORMAT
+    kind: Literal["run"] = "run"
+    run: Digest
+    settings: dict[str, Any]
+    locations: dict[str, Any]  # where the task's data was; not part of the identity
+    status: Literal["ok", "diverged"]
+    assisted: bool
+    language_model: bool
+    cost: Cost
+    curve: Curve
+    seconds: float
+    versions: dict[str, str]
+    hardware: str
+
+    @model_validator(mode="after")
+    def _is_intact(self) -> Self:
+        if digest(self.settings) != self.run:
+            raise ValueError("its settings do not match its identity")
+        return self
+
+    @property
+    def file_name(self) -> str:
+        return RUN
+
+
+class Score(_Fields):
+    length: int
+    status: Literal["ok", "out_of_range", "diverged"]
+    examples: int = 0
+    exact_match: Annotated[float, Field(ge=0, le=1)] | None = None
+    token_accuracy: Annotated[float, Field(ge=0, le=1)] | None = None
+    loss: float | None = None
+    untrained_rows: bool = False  # whether rows of a table that training never reached were read
+
+
+class Mistake(_Fields):
+    length: int
+    prompt: list[str]
+    expected: list[str]
+    produced: list[str]
+
+
+class Evaluation(_Fields):
+    format: int = FORMAT
+    kind: Literal["evaluation"] = "evaluation"
+    run: Digest
+    settings: dict[str, Any]
+    default_lengths: bool
+    scores: Annotated[list[Score], Field(min_length=1)]
+    mistakes: list[Mistake]
+    seconds: float
+
+    @model_validator(mode="after")
+    def _is_intact(self) -> Self:
+        if [score.length for score in self.scores] != self.settings.get("lengths"):
+            raise ValueError("its scores do not match its lengths")
+        return self
+
+    @property
+    def file_name(self) -> str:
+        return evaluation_file(self.settings)
+
+
+class AttentionView(_Fields):
+    length: int
+    maps: list[list[list[int]]]  # per layer: its sharpest head on one example, rows in percent
+    distances: list[float]  # the answer tokens' attention by distance, over all layers and heads
+
+
+class Attention(_Fields):
+    format: int = FORMAT
+    kind: Literal["attention"] = "attention"
+    run: Digest
+    reference: Digest | None  # the NoPE run of another seed that `divergence` is measured from
+    divergence: list[float]  # per layer, in nats
+    views: list[AttentionView]
+
+    @property
+    def file_name(self) -> str:
+        return attention_file(self.reference)
+
+
+class Failure(_Fields):
+    format: int = FORMAT
+    kind: Literal["failure"] = "failure"
+    run: Digest
+    label: str
+    error: str
+
+    @property
+    def file_name(self) -> str:
+        return FAILURE
+
+
+class Sweep(_Fields):
+    """What a command asked for. It is stored before anything trains, claims included."""
+
+    format: int = FORMAT
+    kind: Literal["sweep"] = "sweep"
+    command: list[str]  # without the folders, which are particular to one machine
+    uses_config_dir: bool = False
+    runs: dict[str, str]  # identity to label
+    claims: list[dict[str, Any]] = []
+    paper_ranking: dict[str, Any] | None = None
+    wandb: dict[str, Any] = {}
+
+    @property
+    def file_name(self) -> str:
+        return f"{digest(self.model_dump())}.json"
+
+
+Record = Run | Evaluation | Attention | Failure | Sweep
+_RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])
+
+
+class Damaged(Exception):
+    pass
+
+
+class TooNew(BadInput):
+    pass
+
+
+def evaluation_file(settings: dict[str, Any]) -> str:
+    return f"eval-{digest(settings)}.json"
+
+
+def attention_file(reference: str | None) -> str:
+    return f"attention-{reference or 'alone'}.json"
+
+
+def run_folder(sweep: Path, settings: dict[str, Any]) -> Path:
+    names = [settings["task"]["_name_"], settings["scheme"]["_name_"]]
+    slug = "-".join(re.sub(r"[^a-z0-9_]+", "_", name.lower())[:24] for name in names)
+    return sweep / "runs" / f"{slug}-s{settings['seed']}-{digest(settings)}"
+
+
+def require_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise BadInput(f"Cannot write to {folder}: {reason}. Choose another folder.") from None
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """The file appears whole or not at all, also after a crash or on a full disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write(folder: Path, record: Record) -> None:
+    write_bytes(folder / record.file_name, record.model_dump_json().encode() + b"\n")
+
+
+def parse(content: bytes, where: str) -> Record:
+    try:
+        values = json.loads(content)
+    except ValueError:
+        raise Damaged(f"{where} is damaged: it is not complete JSON.") from None
+    version = values.get("format") if isinstance(values, dict) else None
+    if not isinstance(version, int):
+        raise Damaged(f"{where} is damaged: it has no format version.")
+    if version > FORMAT:
+        raise TooNew(
+            f"{where} has record format {version}, newer than this posbench's {FORMAT}. "
+            "Upgrade posbench to read it."
+        )
+    try:
+        return _RECORD.validate_python(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field_name = ".".join(map(str, first["loc"][1:]))
+        reason = f"{field_name} {first['msg'].removeprefix('Value error, ')}".strip()
+        raise Damaged(f"{where} is damaged: {reason}.") from None
+
+
+def read_if_whole(path: Path) -> Any:
+    """The record, or None if it is missing or damaged and so has to be made again."""
+    try:
+        return parse(path.read_bytes(), str(path))
+    except (FileNotFoundError, NotADirectoryError, Damaged):
+        return None
+
+
+@dataclass
+class Results:
+    """Everything in some folders. A record that is found twice counts once."""
+
+    runs: dict[str, Run] = field(default_factory=dict)
+    evaluations: dict[str, dict[str, Evaluation]] = field(default_factory=lambda: defaultdict(dict))
+    attention: dict[str, dict[str, Attention]] = field(default_factory=lambda: defaultdict(dict))
+    failures: dict[str, Failure] = field(default_factory=dict)
+    sweeps: dict[str, Sweep] = field(default_factory=dict)
+    folders: dict[str, Path] = field(default_factory=dict)  # of each run
+    problems: list[str] = field(default_factory=list)
+
+    def add(self, record: Record, folder: Path) -> None:
+        match record:
+            case Run():
+                self.runs.setdefault(record.run, record)
+                self.folders.setdefault(record.run, folder)
+            case Evaluation():
+                self.evaluations[record.run].setdefault(record.file_name, record)
+            case Attention():
+                self.attention[record.run].setdefault(record.file_name, record)
+            case Failure():
+                self.failures.setdefault(record.run, record)
+            case Sweep():
+                self.sweeps.setdefault(record.file_name, record)
+
+    def attention_of(self, run: str) -> Attention | None:
+        """One with a reference, if the run has any."""
+        return max(self.attention[run].values(), key=lambda a: a.reference or "", default=None)
+
+    def scored(self) -> list[tuple[Run, Evaluation]]:
+        """Every evaluation with its run, in an order that does not depend on how they were read."""
+        return [
+            (run, evaluation)
+            for identity, run in sorted(self.runs.items())
+            for _, evaluation in sorted(self.evaluations[identity].items())
+        ]
+
+
+def _contents(folder: Path) -> Iterator[tuple[bytes, str, Path]]:
+    for path in [*sorted(folder.glob("sweeps/*.json")), *sorted(folder.glob("runs/*/*.json"))]:
+        try:
+            if not path.name.startswith("."):  # such as the ._ twins in archives made on macOS
+                yield path.read_bytes(), str(path), path.parent
+        except FileNotFoundError:  # a running sweep has just cleared a failure
+            continue
+    if (folder / PACKED).is_file():
+        for number, line in enumerate((folder / PACKED).read_bytes().splitlines(), 1):
+            if line.strip():
+                yield line, f"{folder / PACKED}, line {number},", folder
+
+
+def is_sweep(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("runs", "sweeps", PACKED))
+
+
+def load(folders: Iterable[Path]) -> Results:
+    results = Results()
+    for folder in folders:
+        if not is_sweep(folder):
+            inside = sorted(str(path) for path in folder.glob("*") if is_sweep(path))
+            reason = "holds no posbench results" if folder.exists() else "does not exist"
+            raise BadInput(
+                f"{folder} {reason}." + (f" Did you mean {inside[0]}?" if inside else "")
+            )
+        for content, where, parent in _contents(folder):
+            try:
+                results.add(parse(content, where), parent)
+            except (Damaged, TooNew) as problem:
+                results.problems.append(str(problem))
+    return results
+
+
+def pack(results: Results, folder: Path) -> None:
+    """Write the compact, published form: one file, no weights, no paths."""
+
+    def without_path(word: str) -> str:
+        key, _, value = word.partition("=")
+        return f"{key}=PATH" if "/" in value or "\\" in value else word
+
+    records: list[Record] = [
+        sweep.model_copy(update={"command": list(map(without_path, sweep.command)), "wandb": {}})
+        for _, sweep in sorted(results.sweeps.items())
+    ]
+    for identity, run in sorted(results.runs.items()):
+        records.append(run.model_copy(update={"locations": {}}))
+        records += [record for _, record in sorted(results.evaluations[identity].items())]
+        records += [record for _, record in sorted(results.attention[identity].items())]
+    # Only the kind of error is kept, since its message may hold a path.
+    records += [
+        failure.model_copy(update={"error": failure.error.partition(":")[0]})
+        for _, failure in sorted(results.failures.items())
+    ]
+    write_bytes(folder / PACKED, "".join(f"{r.model_dump_json()}\n" for r in records).encode())
