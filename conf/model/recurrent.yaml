@@ -1,0 +1,2 @@
+description: xLSTM-style layers only, no softmax attention
+kind: recurrent

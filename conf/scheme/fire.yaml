@@ -1,0 +1,4 @@
+description: A small MLP of the normalised log distance
+_target_: posbench.schemes.fire.Fire
+units: 32
+threshold: null # L's start; a quarter of the trained ids

@@ -1,0 +1,6 @@
+description: Query-dependent distance bias, local and global layers
+_target_: posbench.schemes.inkling.Inkling
+profiles: 16
+window: null # of the local layers; half of the trained tokens
+extent: null # of the global layers' bias; the trained tokens
+global_every: null # 6, or the depth of a shallower model

@@ -1,0 +1,2 @@
+description: A trained penalty, logarithmic in distance
+_target_: posbench.schemes.kerple.Kerple

@@ -1,0 +1,5 @@
+description: RoPE, with every fourth layer left as NoPE
+_target_: posbench.schemes.rope.RopeNope
+every: null # 4, or the depth of a shallower model
+base: 10000
+layout: interleaved # or half

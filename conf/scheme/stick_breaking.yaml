@@ -1,0 +1,2 @@
+description: Recent keys take their share first; no softmax
+_target_: posbench.schemes.stick_breaking.StickBreaking

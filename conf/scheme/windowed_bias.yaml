@@ -1,0 +1,3 @@
+description: A trained bias within a few ids; meant for coupled ids
+_target_: posbench.schemes.windowed_bias.WindowedBias
+radius: 2

@@ -1,0 +1,1 @@
+"""The decoder. It names no scheme and no task."""

@@ -1,0 +1,1 @@
+"""Positional schemes, one file per family, and the position ids they are given."""

@@ -1,0 +1,30 @@
+"""CoPE (arXiv 2405.18719): positions are counted by gates, so it reads no ids.
+
+p = the sum over t = j..i of σ(logit), capped; bias = q·e[p], interpolated between integers.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.validation import Length
+
+
+class Cope(Scheme):
+    uses_ids = False
+
+    def __init__(self, setup: Setup, max_position: Length = 15) -> None:
+        super().__init__(setup)
+        self.max_position = max_position
+        self.table = nn.Parameter(torch.zeros(setup.layers, setup.head_size, max_position + 1))
+
+    def attend(
+        self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
+    ) -> Tensor:
+        logits = (q * q.shape[-1] ** -0.5) @ k.mT + positions.mask
+        counted = logits.sigmoid().flip(-1).cumsum(-1).flip(-1).clamp(max=self.max_position)
+        # A diverged run's NaN must reach the loss, not the index.
+        below = counted.detach().nan_to_num().long().clamp(max=self.max_position - 1)
+        table = q @ self.table[layer]
+        bias = table.gather(-1, below).lerp(table.gather(-1, below + 1), counted - below)
+        return (logits + bias).softmax(-1) @ v

@@ -1,0 +1,26 @@
+"""Forget gates: bias = the sum over t = j+1..i of ln σ(w_h·x_t + b_h). It reads no ids."""
+
+from typing import Annotated
+
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from posbench.schemes.base import Positions, Scheme, Setup
+
+
+class ForgetGate(Scheme):
+    uses_ids = False
+
+    def __init__(
+        self, setup: Setup, initial_bias: Annotated[float, Field(allow_inf_nan=False)] = 5
+    ) -> None:
+        super().__init__(setup)
+        gates = [nn.Linear(setup.width, setup.heads) for _ in range(setup.layers)]
+        for gate in gates:
+            nn.init.constant_(gate.bias, initial_bias)
+        self.gates = nn.ModuleList(gates)
+
+    def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
+        kept = F.logsigmoid(self.gates[layer](hidden).transpose(1, 2)).cumsum(-1)
+        return kept[..., :, None] - kept[..., None, :]

@@ -1,0 +1,59 @@
+"""Inkling's relative logits: each query mixes a bank of trained bias-against-distance profiles.
+
+The bias is exactly 0 for a negative id difference and from the layer's extent on. Local layers
+slide a window of that extent; every sixth layer (the last, in a shallower model) is global. The
+released model's 1/D scale and short convolutions are not reproduced, and its QK-Norm is
+`model.qk_norm`.
+"""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from posbench.errors import NotApplicable
+from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.validation import Count, Length
+
+
+class Inkling(Scheme):
+    def __init__(
+        self,
+        setup: Setup,
+        profiles: Annotated[Count, Field(le=256)] = 16,
+        window: Length | None = None,
+        extent: Length | None = None,
+        global_every: Count | None = None,
+    ) -> None:
+        super().__init__(setup)
+        every = global_every or min(6, setup.layers)
+        if every > setup.layers:
+            raise NotApplicable(f"scheme.global_every={every} leaves no layer global")
+        # The defaults keep every column within the trained distances.
+        window = window or max(2, setup.train_tokens // 2)
+        self.windows = [window if (layer + 1) % every else None for layer in range(setup.layers)]
+        self.mixers = nn.ModuleList(
+            nn.Linear(setup.width, setup.heads * profiles, bias=False) for _ in self.windows
+        )
+        self.banks = nn.ParameterList(
+            torch.randn(profiles, local or extent or setup.train_tokens) * 0.02
+            for local in self.windows
+        )
+
+    def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
+        extent = self.banks[layer].shape[1]
+        bank = F.pad(self.banks[layer], (0, 1))  # the extra column is the 0 outside the extent
+        mix = self.mixers[layer](hidden).unflatten(-1, (self.setup.heads, -1))
+        by_distance = (mix @ bank).transpose(1, 2)
+        delta = positions.delta
+        column = positions.once(
+            (self, extent), lambda: delta.clamp(max=extent).masked_fill(delta < 0, extent)
+        )
+        return by_distance.gather(-1, column.expand(-1, self.setup.heads, -1, -1))
+
+    def attend(
+        self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
+    ) -> Tensor:
+        return super().attend(layer, q, k, v, hidden, positions.within(self.windows[layer]))

@@ -1,0 +1,94 @@
+"""Schemes that hold other schemes: a per-layer mix, and logit scaling around any scheme."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from posbench.errors import BadInput, NotApplicable
+from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.validation import Length
+
+Builder = Callable[[Setup], Scheme]
+
+
+class Mix(Scheme):
+    """Layer n uses inner[n % len(inner)] under windows[n % len(windows)], where None is global.
+
+    Each entry of `inner` is a scheme of its own, which counts its own layers from 0. Absolute
+    encodings have no layer: each entry's is added at the input.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        inner: Sequence[Builder] | Builder,
+        windows: Annotated[tuple[Length | None, ...], Field(min_length=1)] = (None,),
+    ) -> None:
+        super().__init__(setup)
+        builders = inner if isinstance(inner, Sequence) else [inner]
+        if not builders:
+            raise BadInput("scheme.inner should name at least one scheme.")
+        if max(len(builders), len(windows)) > max(1, setup.layers):
+            raise NotApplicable(
+                f"scheme.inner and scheme.windows cannot outnumber the {setup.layers} attention "
+                "layer(s)"
+            )
+        self.windows = windows
+        self.parts = [
+            build(replace(setup, layers=len(range(first, setup.layers, len(builders)))))
+            for first, build in enumerate(builders)
+        ]
+        self.inner = nn.ModuleList(self.parts)
+        self.uses_ids = any(part.uses_ids for part in self.parts)
+        self.rotated = max(part.rotated for part in self.parts)
+        self.id_limit = min((part.id_limit for part in self.parts if part.id_limit), default=None)
+
+    def embed(self, x: Tensor, positions: Positions) -> Tensor:
+        for part in self.parts:
+            x = part.embed(x, positions)
+        return x
+
+    def attend(
+        self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
+    ) -> Tensor:
+        own_layer, index = divmod(layer, len(self.parts))
+        window = self.windows[layer % len(self.windows)]
+        return self.parts[index].attend(own_layer, q, k, v, hidden, positions.within(window))
+
+    def extend(self, extension: str, scale: float) -> None:
+        refusals = []
+        for part in self.parts:
+            try:
+                part.extend(extension, scale)
+            except NotApplicable as refusal:
+                refusals.append(refusal)
+        if len(refusals) == len(self.parts):
+            raise refusals[0]
+
+    def table_values(self, context: int) -> int:
+        return sum(part.table_values(context) for part in self.parts)
+
+
+class LogitScaling(Mix):
+    """Queries are multiplied by s·ln n, for n visible keys and s trained per layer and head.
+
+    After Scalable-Softmax (Nakanishi 2025, arXiv 2501.19399). A bias that does not come from the
+    query is left unscaled.
+    """
+
+    def __init__(self, setup: Setup, inner: Sequence[Builder] | Builder) -> None:
+        super().__init__(setup, inner)
+        # The factor starts at 1 halfway through the longest training sequence.
+        start = 1 / math.log(max(2, setup.train_tokens / 2))
+        self.s = nn.Parameter(torch.full((setup.layers, setup.heads, 1, 1), start))
+
+    def attend(
+        self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
+    ) -> Tensor:
+        factor = self.s[layer] * positions.reach[:, None, :, None].log1p()
+        return super().attend(layer, q * factor, k, v, hidden, positions)

@@ -1,0 +1,150 @@
+"""Rotary encodings: pair k of q and k turns by id·θ_k, with θ_k = base^(−2k/r) over r features.
+
+Scores depend on the signed id difference alone.
+"""
+
+import math
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional as F
+
+from posbench.errors import NotApplicable
+from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.validation import Count, Fraction, Positive
+
+Base = Annotated[Positive, Field(gt=1)]
+Layout = Literal["interleaved", "half"]
+
+
+class PartialRope(Scheme):
+    """Rotates the first r = 2·floor(fraction·D/2) features and passes the rest."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        fraction: Fraction = 0.25,
+        base: Base = 10_000,
+        layout: Layout = "interleaved",
+    ) -> None:
+        super().__init__(setup)
+        if setup.head_size % 2:
+            raise NotApplicable(f"rotation needs an even model.head_size, not {setup.head_size}")
+        self.rotated = 2 * math.floor(round(fraction * setup.head_size / 2, 9))
+        if fraction and not self.rotated:
+            raise NotApplicable(
+                f"scheme.fraction={fraction} rotates no pair at model.head_size={setup.head_size}; "
+                f"use 0, or at least {2 / setup.head_size:g}"
+            )
+        self.uses_ids = self.rotated > 0
+        self.spread = self.rotated  # the features that the frequencies are spread over
+        self.base, self.layout = base, layout
+        self.extension, self.scale = "none", 1.0
+
+    def extend(self, extension: str, scale: float) -> None:
+        if not self.rotated:
+            super().extend(extension, scale)
+        if extension in ("ntk", "dynamic") and self.spread == 2:
+            raise NotApplicable(f"eval.extension={extension} is undefined for one rotated pair")
+        self.extension, self.scale = extension, scale
+
+    def frequencies(self, span: Tensor) -> Tensor:
+        """θ of each rotated pair: (r/2,), or (B, T, r/2) where it depends on the sequence."""
+        pairs = torch.arange(self.rotated // 2, device=span.device)
+        theta = self.base ** (-2 * pairs / self.spread)
+        trained, scale = self.setup.train_tokens, self.scale
+        match self.extension:
+            case "linear":
+                return theta / scale
+            case "ntk":
+                return theta * scale ** (-2 * pairs / (self.spread - 2))
+            case "dynamic":
+                stretch = scale * span[..., None].clamp(min=trained) / trained - scale + 1
+                return theta * stretch ** (-2 * pairs / (self.spread - 2))
+            case "yarn":
+                low = max(0, math.floor(self._pair_that_turns(32)))
+                high = min(self.spread - 1, math.ceil(self._pair_that_turns(1)))
+                ramp = ((pairs - low) / max(high - low, 1e-3)).clamp(0, 1)
+                return theta.lerp(theta / scale, ramp)
+        return theta
+
+    def _pair_that_turns(self, turns: int) -> float:
+        period = self.setup.train_tokens / turns
+        return self.spread * math.log(period / math.tau) / (2 * math.log(self.base))
+
+    def _turns(self, positions: Positions) -> Tensor:
+        """(B, 1, T, D/2) the complex factor of each pair; exactly 1 for a pair left alone."""
+        angles = positions.ids[:, None, :, None] * self.frequencies(positions.span[:, None])
+        gain = 1 + 0.1 * math.log(self.scale) if self.extension == "yarn" else 1
+        rest = (0, (self.setup.head_size - self.rotated) // 2)
+        cos, sin = F.pad(angles.cos() * gain, rest, value=1), F.pad(angles.sin() * gain, rest)
+        return torch.complex(cos, sin)
+
+    def _turn(self, x: Tensor, turns: Tensor) -> Tensor:
+        if self.layout == "interleaved":
+            pairs = torch.view_as_complex(x.unflatten(-1, (-1, 2)))
+            return torch.view_as_real(pairs * turns).flatten(-2)
+        half = self.spread // 2
+        a, b, rest = x.split([half, half, x.shape[-1] - self.spread], dim=-1)
+        cos, sin = turns.real[..., :half], turns.imag[..., :half]
+        return torch.cat([a * cos - b * sin, a * sin + b * cos, rest], dim=-1)
+
+    def rotate(
+        self, layer: int, q: Tensor, k: Tensor, positions: Positions
+    ) -> tuple[Tensor, Tensor]:
+        if not self.rotated:
+            return q, k
+        turns = positions.once(self, lambda: self._turns(positions))
+        return self._turn(q, turns), self._turn(k, turns)
+
+    def table_values(self, context: int) -> int:
+        return context * self.rotated
+
+
+class Rope(PartialRope):
+    """Rotates the whole head."""
+
+    def __init__(self, setup: Setup, base: Base = 10_000, layout: Layout = "interleaved") -> None:
+        super().__init__(setup, 1.0, base, layout)
+
+
+class ProportionalRope(PartialRope):
+    """Keeps the r/2 fastest of the whole head's frequencies and zeroes the rest."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        fraction: Fraction = 0.25,
+        base: Base = 10_000,
+        layout: Layout = "interleaved",
+    ) -> None:
+        super().__init__(setup, fraction, base, layout)
+        self.spread = setup.head_size
+
+
+class RopeNope(Rope):
+    """Every fourth layer skips the rotation, as in SmolLM3; in a shallower model, the last."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        every: Count | None = None,
+        base: Base = 10_000,
+        layout: Layout = "interleaved",
+    ) -> None:
+        super().__init__(setup, base, layout)
+        self.every = every or min(4, setup.layers)
+        if not 2 <= self.every <= setup.layers:
+            raise NotApplicable(
+                f"rope_nope needs both kinds of layer: scheme.every={self.every} should be from 2 "
+                f"to the {setup.layers} attention layer(s)"
+            )
+
+    def rotate(
+        self, layer: int, q: Tensor, k: Tensor, positions: Positions
+    ) -> tuple[Tensor, Tensor]:
+        if (layer + 1) % self.every == 0:
+            return q, k
+        return super().rotate(layer, q, k, positions)

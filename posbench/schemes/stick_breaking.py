@@ -1,0 +1,23 @@
+"""Stick-breaking attention: no softmax and no ids.
+
+An earlier key j gets σ(z_ij) times the product over j < t < i of (1 − σ(z_it)). A query does not
+attend to itself, and the weights may sum to less than 1.
+"""
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from posbench.schemes.base import Positions, Scheme
+
+
+class StickBreaking(Scheme):
+    uses_ids = False
+
+    def attend(
+        self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
+    ) -> Tensor:
+        earlier = positions.once(self, lambda: positions.visible & (positions.distance > 0))
+        z = (q * q.shape[-1] ** -0.5) @ k.mT
+        # ln σ(z) = z − softplus(z) and ln(1 − σ(z)) = −softplus(z), so one sum from j on does both.
+        spent = (F.softplus(z) * earlier).flip(-1).cumsum(-1).flip(-1)
+        return ((z - spent).clamp(max=0).exp() * earlier) @ v

@@ -1,0 +1,49 @@
+"""T5's relative bias: a trained scalar per head and distance bucket, shared by all layers.
+
+The first half of the buckets hold one distance each, and the rest widen logarithmically up to
+`max_distance`. A negative id difference takes bucket 0.
+"""
+
+import math
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from posbench.errors import BadInput
+from posbench.schemes.base import Positions, Scheme, Setup, look_up
+from posbench.validation import Length, Positive
+
+
+class T5(Scheme):
+    def __init__(
+        self,
+        setup: Setup,
+        buckets: Annotated[Length, Field(ge=2)] = 32,
+        max_distance: Length = 128,
+        gain: Positive | None = None,
+    ) -> None:
+        super().__init__(setup)
+        if max_distance <= buckets // 2:
+            raise BadInput(
+                f"scheme.max_distance={max_distance} should pass half of scheme.buckets={buckets}."
+            )
+        self.buckets, self.max_distance = buckets, max_distance
+        # Without a gain, a short run barely moves the table.
+        self.gain = gain or setup.head_size**0.5
+        self.table = nn.Parameter(torch.randn(setup.heads, buckets) * 0.02)
+
+    def bucket(self, delta: Tensor) -> Tensor:
+        exact = self.buckets // 2
+        share = (delta.clamp(min=exact) / exact).log() / math.log(self.max_distance / exact)
+        wide = (exact + (share * (self.buckets - exact)).long()).clamp(max=self.buckets - 1)
+        return torch.where(delta < exact, delta, wide)
+
+    def _bias(self, delta: Tensor) -> Tensor:
+        distances = torch.arange(self.max_distance + 1, device=delta.device)
+        by_distance = self.table[:, self.bucket(distances)] * self.gain
+        return look_up(by_distance, delta.clamp(0, self.max_distance))
+
+    def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
+        return positions.once(self, lambda: self._bias(positions.delta))

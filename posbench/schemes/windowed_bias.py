@@ -1,0 +1,25 @@
+"""A trained scalar per layer, head and signed id difference; keys past `radius` ids are masked.
+
+Meant for coupled ids, where it confines each token to its own and the neighbouring columns.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from posbench.schemes.base import Positions, Scheme, Setup, look_up
+from posbench.validation import Length
+
+
+class WindowedBias(Scheme):
+    def __init__(self, setup: Setup, radius: Length = 2) -> None:
+        super().__init__(setup)
+        self.radius = radius
+        self.table = nn.Parameter(torch.randn(setup.layers, setup.heads, 2 * radius + 1) * 0.02)
+
+    def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
+        edge = self.radius + 1
+        column = positions.once(self, lambda: positions.delta.clamp(-edge, edge) + edge)
+        # The gain is T5's: without it a short run barely moves the table.
+        table = self.table[layer] * self.setup.head_size**0.5
+        return look_up(F.pad(table, (1, 1), value=-torch.inf), column)
