@@ -1,0 +1,131 @@
+"""The task interface: a random generator, a count and a length give prompts and answers."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from posbench.errors import BadInput
+from posbench.validation import Length
+
+Array = NDArray[np.int64]
+Examples = tuple[Array, Array]  # prompts (count, P) and answers (count, A)
+
+BLANK = -1  # "no token here": it may stand anywhere in a row and is squeezed out
+DIGITS = list("0123456789")
+
+
+class Task:
+    """A source of prompts that each have exactly one right answer.
+
+    The constructor takes the keys of the task's YAML file. A token's id is its index in
+    `vocabulary`. The model reads `<s> prompt = answer` and is scored on `answer </s>`.
+    """
+
+    version: ClassVar[int] = 1  # raise it when a fix changes the examples
+    added_options: ClassVar[dict[str, Any]] = {}  # later options, at their no-change values
+    location_options: ClassVar[tuple[str, ...]] = ()  # paths: `digest` stands for them
+    given_arguments: ClassVar[int] = 0
+
+    vocabulary: Sequence[str] = ()
+    test_sets: tuple[str, ...] = ("default",)
+    language_model: bool = False  # no prompt and no end token; scored as loss by position
+    digest: str | None = None  # of any data that the task reads
+
+    def __init__(self, train_length: Length = 10) -> None:
+        self.train_length = train_length
+
+    def sample(self, rng: Generator, count: int, length: int) -> Examples:
+        """`count` examples of one length. All randomness must come from `rng`."""
+        raise NotImplementedError(f"{type(self).__name__} must define sample(rng, count, length)")
+
+    def sample_test(self, rng: Generator, count: int, length: int, test_set: str) -> Examples:
+        """Examples to score, from one of `test_sets`."""
+        return self.sample(rng, count, length)
+
+    def has_length(self, length: int) -> bool:
+        return True
+
+    def longest(self, length: int) -> tuple[int, int]:
+        """The most tokens that a prompt and an answer of this length can have.
+
+        The default measures a sample, which is exact unless examples of one length vary in size.
+        """
+        prompts, answers = self.sample(np.random.default_rng(0), 64, length)
+        return np.shape(prompts)[1], np.shape(answers)[1]
+
+    def coupled_ids(self, length: int) -> tuple[Array, Array] | None:
+        """Ids from 0 for a prompt and an answer, equal for tokens that belong together."""
+        return None
+
+    def most_digits(self, length: int) -> int | None:
+        """The digits in the longest number, for a task that spells numbers digit by digit."""
+        return None
+
+    def encode(self, rows: Iterable[Sequence[str]]) -> Array:
+        """Lists of token names as ids, filled out with BLANK."""
+        ids = {name: index for index, name in enumerate(self.vocabulary)}
+        rows = list(rows)
+        encoded = np.full((len(rows), max(map(len, rows))), BLANK)
+        for target, row in zip(encoded, rows, strict=True):
+            target[: len(row)] = [ids[name] for name in row]
+        return encoded
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The vocabulary, then the start token, the separator and the end token."""
+        return [*map(str, self.vocabulary), "<s>", "=", "</s>"]
+
+    @cached_property
+    def train_lengths(self) -> list[int]:
+        if not self.has_length(self.train_length):
+            raise self.no_such_length("task.train_length", self.train_length)
+        if self.language_model:
+            return [self.train_length]
+        return [n for n in range(1, self.train_length + 1) if self.has_length(n)]
+
+    @cached_property
+    def default_lengths(self) -> list[int]:
+        return [n for n in range(1, 2 * self.train_length + 1) if self.has_length(n)]
+
+    @cached_property
+    def _longest(self) -> dict[int, tuple[int, int]]:
+        return {}
+
+    def bounds(self, length: int) -> tuple[int, int]:
+        """`longest`, remembered."""
+        if length not in self._longest:
+            self._longest[length] = self.longest(length)
+        return self._longest[length]
+
+    def most_tokens(self, lengths: Sequence[int]) -> int:
+        """The most tokens that the model reads at the longest of these lengths."""
+        prompt, answer = self.bounds(max(lengths))
+        return answer if self.language_model else prompt + answer + 2
+
+    def no_such_length(self, key: str, length: int) -> BadInput:
+        below = next((n for n in range(length, 0, -1) if self.has_length(n)), None)
+        hint = f" The nearest below is {below}." if below else ""
+        return BadInput(f"{key}: this task has no examples of length {length}.{hint}")
+
+
+def symbol_names(count: int) -> list[str]:
+    """a to z, then a1, b1, ...: never digits, so that symbols are not taken for numbers."""
+    return [f"{chr(97 + i % 26)}{i // 26 or ''}" for i in range(count)]
+
+
+def join(*parts: Array | int) -> Array:
+    """Arrays side by side along their last axis; a single id stands for a column of it."""
+    shape = next(part for part in parts if isinstance(part, np.ndarray)).shape[:-1]
+    columns = [np.full((*shape, 1), part) if np.isscalar(part) else part for part in parts]
+    return np.concatenate(columns, axis=-1)
+
+
+def without_leading_zeros(digits: Array) -> Array:
+    """Numbers along the last axis, most significant digit first. Zero keeps one digit."""
+    leading = np.cumsum(digits, axis=-1) == 0
+    leading[..., -1] = False
+    return np.where(leading, BLANK, digits)

@@ -1,0 +1,60 @@
+"""The copy and reverse families: emit the prompt's items again, in either direction."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import Field
+
+from posbench.tasks.base import Array, Examples, Task, symbol_names
+from posbench.validation import Length
+
+Passes = Annotated[tuple[Literal["forward", "backward"], ...], Field(min_length=1)]
+
+
+class Copy(Task):
+    """Random items; the answer makes one pass over them for each entry of `passes`."""
+
+    def __init__(
+        self, train_length: Length = 10, symbols: Length = 20, passes: Passes = ("forward",)
+    ) -> None:
+        super().__init__(train_length)
+        self.vocabulary = symbol_names(symbols)
+        self.passes = passes
+
+    def _sources(self, length: int) -> Array:
+        forward = np.arange(length)
+        return np.concatenate([forward[:: 1 if way == "forward" else -1] for way in self.passes])
+
+    def sample(self, rng: Generator, count: int, length: int) -> Examples:
+        items = rng.integers(len(self.vocabulary), size=(count, length))
+        return items, items[:, self._sources(length)]
+
+    def coupled_ids(self, length: int) -> tuple[Array, Array] | None:
+        if len(self.passes) > 1:
+            return None
+        # Ids count along the answer, so the next source is always one id further on.
+        return self._sources(length) + 1, np.arange(length) + 1
+
+
+class Repeat(Task):
+    """One symbol, repeated; emit it `times` as often, or emit the next symbol in its place."""
+
+    def __init__(
+        self,
+        train_length: Length = 10,
+        symbols: Length = 20,
+        times: Annotated[Length, Field(le=16)] = 1,
+        replace: bool = False,
+    ) -> None:
+        super().__init__(train_length)
+        self.vocabulary = symbol_names(symbols)
+        self.times, self.replace = times, replace
+
+    def sample(self, rng: Generator, count: int, length: int) -> Examples:
+        symbol = rng.integers(len(self.vocabulary), size=(count, 1))
+        emitted = (symbol + self.replace) % len(self.vocabulary)
+        return symbol.repeat(length, axis=1), emitted.repeat(self.times * length, axis=1)
+
+    def coupled_ids(self, length: int) -> tuple[Array, Array] | None:
+        return (np.arange(length) + 1,) * 2 if self.times == 1 else None

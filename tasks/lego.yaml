@@ -1,0 +1,4 @@
+description: Resolve a shuffled chain of signed assignments
+_target_: posbench.tasks.lego.Lego
+train_length: 8
+variables: 52

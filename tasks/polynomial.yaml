@@ -1,0 +1,3 @@
+description: Evaluate a polynomial, modulo 10
+_target_: posbench.tasks.reductions.Polynomial
+train_length: 8

@@ -1,0 +1,5 @@
+description: Emit the next symbol in place of a repeated one
+_target_: posbench.tasks.copy.Repeat
+train_length: 10
+symbols: 20
+replace: true
