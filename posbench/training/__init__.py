@@ -1,0 +1,1 @@
+"""One run: its model, batches, optimizer, loop and evaluation."""

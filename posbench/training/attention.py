@@ -1,0 +1,96 @@
+"""What a trained model attends to: maps, distances, and its divergence from another model."""
+
+from unittest.mock import patch
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from posbench.records import AttentionView
+from posbench.schemes.base import Positions
+from posbench.training.assemble import Parts
+from posbench.training.batches import to_batch
+from posbench.training.evaluation import in_range
+from posbench.training.loop import rounded
+from posbench.training.sequences import UNSCORED, Sequences
+
+EXAMPLES = 16
+EXAMPLE_SEED = 0  # every run is shown the same examples
+MAP_SIDE = 48  # a larger map is pooled down to this
+
+
+@torch.inference_mode()
+def attention_weights(parts: Parts, sequence: Sequences) -> Tensor:
+    """(layers, H, T, T) for one sequence, under any scheme.
+
+    Attention is linear in the values, so attending to an identity matrix returns the weights.
+    """
+    model, layers = parts.model.eval(), []
+    attend = model.scheme.attend
+
+    def watched(
+        layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
+    ) -> Tensor:
+        identity = torch.eye(v.shape[2], device=v.device).expand(*v.shape[:2], -1, -1)
+        layers.append(attend(layer, q, k, identity, hidden, positions)[0])
+        return attend(layer, q, k, v, hidden, positions)
+
+    batch = to_batch(sequence).to(model.device)
+    with patch.object(model.scheme, "attend", watched):
+        model(batch.tokens, batch.positions(packed=False))
+    return torch.stack(layers).cpu()
+
+
+def jensen_shannon(p: Tensor, q: Tensor) -> Tensor:
+    """In nats, over the last axis."""
+    entropy = torch.special.entr
+    return (entropy((p + q) / 2) - (entropy(p) + entropy(q)) / 2).sum(-1).clamp(min=0)
+
+
+def _distributions(weights: Tensor) -> Tensor:
+    """Rows that sum to 1: weight that a query leaves unspent, as in stick-breaking, stays on it."""
+    weights = weights.clamp(min=0)
+    weights = weights + torch.diag_embed((1 - weights.sum(-1)).clamp(min=0))
+    return weights / weights.sum(-1, keepdim=True)
+
+
+def divergence(parts: Parts, reference: Parts) -> list[float]:
+    """Per layer: the mean over queries and examples, for the closest pair of heads."""
+    length = parts.task.train_length
+    own, other = (in_range(p, EXAMPLE_SEED, EXAMPLES, length) for p in (parts, reference))
+    assert own and other, "the training length is always in range"
+    total = torch.zeros(())
+    for row in range(EXAMPLES):
+        p = _distributions(attention_weights(parts, own[[row]]))
+        q = _distributions(attention_weights(reference, other[[row]]))
+        pairs = [jensen_shannon(head[:, None], q).mean(-1) for head in p.unbind(1)]
+        total = total + torch.cat(pairs, dim=1) / EXAMPLES
+    return [rounded(value) for value in total.amin(1).tolist()]
+
+
+def _picture(weights: Tensor) -> list[list[int]]:
+    """The lower triangle of the layer's lowest-entropy head, in percent."""
+    head = weights[torch.special.entr(weights).sum((1, 2)).argmin()]
+    if len(head) > MAP_SIDE:
+        head = F.adaptive_max_pool2d(head[None], MAP_SIDE)[0]
+    percent = (100 * head).round().int().tolist()
+    return [row[: index + 1] for index, row in enumerate(percent)]
+
+
+def views(parts: Parts) -> list[AttentionView]:
+    """At the training length and at the longest default length, where that is in range."""
+    found = []
+    for length in sorted({parts.task.train_length, parts.task.default_lengths[-1]}):
+        if not (sequences := in_range(parts, EXAMPLE_SEED, EXAMPLES, length)):
+            continue
+        mass, maps = torch.zeros(int(sequences.sizes.max())), []
+        for row in range(EXAMPLES):
+            weights = _distributions(attention_weights(parts, sequences[[row]]))
+            maps = maps or [_picture(layer) for layer in weights]
+            index = torch.arange(weights.shape[-1])
+            answering = torch.from_numpy(sequences.targets[row, : len(index)] != UNSCORED)
+            distance = (index[answering, None] - index).clamp(min=0)
+            mass.index_add_(0, distance.flatten(), weights.sum((0, 1))[answering].flatten())
+        distances = [round(share, 5) for share in (mass / mass.sum()).tolist()]
+        found.append(AttentionView(length=length, maps=maps, distances=distances))
+    return found

@@ -1,0 +1,132 @@
+"""The training loop, for one run or for several seeds stacked into one model."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from posbench.config import RunSettings
+from posbench.model.decoder import Decoder
+from posbench.records import Curve
+from posbench.training.assemble import Parts, assemble
+from posbench.training.batches import Batch, TrainingData, to_batch
+from posbench.training.optimizer import Optimizer
+from posbench.training.sequences import Sequences
+from posbench.training.streams import Stream, seeded, torch_seed
+
+CURVE_POINTS = 100
+DIVERGED_LOSS = 100.0  # nats a token; guessing among a million tokens would cost 14
+
+
+def token_losses(model: Decoder, batch: Batch, packed: bool) -> Tensor:
+    logits = model(batch.tokens, batch.positions(packed), batch.scored)
+    return F.cross_entropy(logits, batch.targets, reduction="none")
+
+
+def probe_sequences(parts: Parts) -> Sequences:
+    return TrainingData(parts.task, parts.ids, seed=0, batch_size=16).at(0)
+
+
+def perturbed(model: Decoder) -> Decoder:
+    """A copy with noise on every weight, so that no effect hides behind one that starts at 0."""
+    model = copy.deepcopy(model).eval()
+    with torch.no_grad(), seeded(0, Stream.PROBE):
+        for weight in model.parameters():
+            weight.add_(0.1 * torch.randn(weight.shape).to(weight.device))
+    return model
+
+
+@torch.no_grad()
+def packs_soundly(parts: Parts) -> bool:
+    """Whether sharing rows changes no loss.
+
+    A scheme that takes a row for one sequence fails this, and is trained one sequence a row.
+    """
+    model, sequences = perturbed(parts.model), probe_sequences(parts)
+    together, apart = (
+        token_losses(model, to_batch(sequences, packed), packed).sort().values
+        for packed in (True, False)
+    )
+    return torch.allclose(together, apart, atol=1e-4, rtol=1e-4)
+
+
+def _gains_from_packing(parts: Parts) -> bool:
+    sequences = probe_sequences(parts)
+    return len(to_batch(sequences, packed=True).tokens) < len(sequences)
+
+
+class Trainer:
+    """Trains one run. Its state is kept with a row per seed, which `StackedTrainer` fills."""
+
+    def __init__(self, runs: Sequence[RunSettings], device: torch.device) -> None:
+        self.settings, self.device = runs[0].train, device
+        self.parts = [assemble(run) for run in runs]
+        self.packed = _gains_from_packing(self.parts[0]) and packs_soundly(self.parts[0])
+        self.data = [
+            TrainingData(parts.task, parts.ids, run.seed, self.settings.batch_size)
+            for parts, run in zip(self.parts, runs, strict=True)
+        ]
+        self.models = [parts.model.to(device).train() for parts in self.parts]
+        self.optimizer = Optimizer(self.models, self.settings)
+        self.trained = [self.models[0].get_parameter(name) for name in self.optimizer.names]
+        self.losses = torch.zeros(len(runs), self.settings.steps, device=device)
+        self.interval = math.ceil(self.settings.steps / CURVE_POINTS)
+        self.dropout_seed = torch_seed(runs[0].seed, Stream.DROPOUT)
+        self.step = 0
+
+    def autocast(self) -> torch.autocast:
+        reduced = self.settings.precision == "bfloat16"
+        return torch.autocast(self.device.type, torch.bfloat16, reduced, cache_enabled=False)
+
+    def advance(self) -> None:
+        """Take one step. Nothing in it waits for the device."""
+        # Seeded by the step, so that a checkpoint needs no generator state.
+        torch.default_generator.manual_seed(self.dropout_seed + self.step)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(self.dropout_seed + self.step)
+        batch = to_batch(self.data[0].at(self.step), self.packed).to(self.device)
+        with self.autocast():
+            loss = token_losses(self.models[0], batch, self.packed).mean()
+        gradients = torch.autograd.grad(loss, self.trained, materialize_grads=True)
+        scalars = self.optimizer.scalars(self.step).to(self.device, non_blocking=True)
+        self.optimizer.step(torch.cat([g.flatten() for g in gradients])[None], scalars)
+        self.losses[0, self.step] = loss.detach()
+        self.step += 1
+
+    def _sound_steps(self, seed: int) -> int:
+        """How many steps came before the first diverged loss."""
+        unsound = (~(self.losses[seed, : self.step] < DIVERGED_LOSS)).nonzero()
+        return int(unsound[0]) if len(unsound) else self.step
+
+    def diverged(self, seed: int) -> bool:
+        finite = self.optimizer.weights[seed].isfinite().all()
+        return self._sound_steps(seed) < self.step or not finite
+
+    def curve(self, seed: int) -> Curve:
+        losses = self.losses[seed, : self._sound_steps(seed)].cpu().numpy()
+        starts = range(0, len(losses), self.interval)
+        pieces = [losses[start : start + self.interval] for start in starts]
+        return Curve(
+            step=[start + len(piece) for start, piece in zip(starts, pieces, strict=True)],
+            loss=[rounded(piece.mean()) for piece in pieces],
+            peak=[rounded(piece.max()) for piece in pieces],
+        )
+
+    def state(self, seed: int) -> dict[str, Tensor]:
+        """Views of all that one seed's continuation depends on."""
+        optimizer = self.optimizer
+        return {
+            "weights": optimizer.weights[seed],
+            "momentum": optimizer.momentum[seed],
+            "variance": optimizer.variance[seed],
+            "losses": self.losses[seed],
+            **{f"buffer.{name}": buffer for name, buffer in self.models[seed].named_buffers()},
+        }
+
+
+def rounded(value: float) -> float:
+    """Six significant digits: float32 holds no more, and records stay small."""
+    return float(f"{value:.6g}")

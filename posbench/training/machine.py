@@ -1,0 +1,42 @@
+"""Setting a process up for training, and describing what it trains on."""
+
+import ctypes
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def prepare(device_name: str) -> torch.device:
+    """One thread a run: runs side by side scale far better than threads within a tiny model."""
+    torch.set_num_threads(1)
+    # A trained softmax is full of denormal numbers, which many CPUs handle very slowly.
+    torch.set_flush_denormal(True)
+    if platform.libc_ver()[0] == "glibc":
+        # By default freed tensors go back to the kernel, and every step faults them in again.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**28)
+    if device_name == "auto":
+        device_name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(device_name)
+    if device.type == "cuda":
+        torch.cuda.set_device(device.index or 0)
+    return device
+
+
+def hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*:\s*(.+)", info.read_text()) if info.exists() else None
+    return name[1] if name else platform.processor() or platform.machine()
+
+
+def versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("posbench", "torch", "numpy")}
+    return packages | {"python": platform.python_version()}

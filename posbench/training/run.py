@@ -1,0 +1,152 @@
+"""Carrying out jobs: train or resume, store, then score whatever is missing."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from posbench import records
+from posbench.config import EvalSettings, LauncherSettings
+from posbench.model.decoder import Decoder
+from posbench.training import attention, machine, storage
+from posbench.training.assemble import Parts, assemble
+from posbench.training.evaluation import evaluate
+from posbench.training.job import Job
+from posbench.training.loop import Trainer
+from posbench.training.stacked import StackedTrainer
+
+
+class Stopped(Exception):
+    """The run was asked to stop, and has saved what it needs to go on."""
+
+
+class Watcher:
+    """What a run reports to, and is stopped by."""
+
+    stopping = False
+
+    def send(self, kind: str, job: Job, value: Any = None) -> None:
+        """`kind` is "resumed" with the step, or "progress" with the curve so far."""
+
+
+def cost(model: Decoder) -> records.Cost:
+    scheme = model.scheme
+    return records.Cost(
+        weights=sum(weight.numel() for weight in model.parameters()),
+        scheme_weights=sum(weight.numel() for weight in scheme.parameters()),
+        rotated=scheme.rotated,
+        table_bytes=4 * scheme.table_values(scheme.setup.eval_ids),
+    )
+
+
+def needs_training(job: Job) -> bool:
+    record = job.record()
+    usable = record and (record.status == "diverged" or storage.has_weights(job.folder))
+    return job.may_train and not usable and not job.is_done()
+
+
+def train(
+    jobs: Sequence[Job], device: torch.device, launcher: LauncherSettings, watcher: Watcher
+) -> None:
+    """Train one job, or several seeds whose checkpoints stand at the same step."""
+    runs = [job.settings for job in jobs]
+    trainer = (
+        StackedTrainer(runs, device, launcher.cuda_graphs) if runs[1:] else Trainer(runs, device)
+    )
+    trainer.step, earlier_seconds = storage.checkpoint_progress(jobs[0].folder)
+    for seed, job in enumerate(jobs if trainer.step else []):
+        storage.load_checkpoint(job.folder, trainer, seed)
+        watcher.send("resumed", job, trainer.step)
+    started = saved = reported = time.monotonic()
+
+    def seconds() -> float:
+        return earlier_seconds + (time.monotonic() - started) / len(jobs)
+
+    while trainer.step < trainer.settings.steps:
+        trainer.advance()
+        now, stopping = time.monotonic(), watcher.stopping
+        if stopping or now - saved > launcher.checkpoint_seconds:
+            for seed, job in enumerate(jobs):
+                storage.save_checkpoint(job.folder, trainer, seed, seconds())
+            saved = time.monotonic()
+            if stopping:
+                raise Stopped
+        if now - reported > 0.5:
+            reported = now
+            if all(map(trainer.diverged, range(len(jobs)))):
+                break
+            for seed, job in enumerate(jobs):
+                watcher.send("progress", job, trainer.curve(seed))
+    for seed, job in enumerate(jobs):
+        _store(job, trainer, seed, seconds())
+
+
+def _store(job: Job, trainer: Trainer, seed: int, seconds: float) -> None:
+    parts, diverged, task = trainer.parts[seed], trainer.diverged(seed), job.settings.task
+    if not diverged:
+        storage.save_weights(job.folder, parts.model)
+    # Written after the weights: a run with this record is trained.
+    record = records.Run(
+        run=job.identity,
+        settings=job.settings.stored(),
+        locations={key: task.options[key] for key in parts.task.location_options},
+        status="diverged" if diverged else "ok",
+        assisted=parts.ids.assisted,
+        language_model=parts.task.language_model,
+        cost=cost(parts.model),
+        curve=trainer.curve(seed),
+        seconds=round(seconds, 2),
+        versions=machine.versions(),
+        hardware=machine.hardware(trainer.device),
+    )
+    records.write(job.folder, record)
+    (job.folder / records.CHECKPOINT).unlink(missing_ok=True)
+
+
+def _restore(job: Job, device: torch.device) -> Parts:
+    parts = assemble(job.settings)
+    storage.load_weights(job.folder, parts.model)
+    parts.model.to(device)
+    return parts
+
+
+def _evaluation(
+    job: Job, settings: EvalSettings, device: torch.device, watcher: Watcher
+) -> records.Evaluation:
+    def tick() -> None:
+        if watcher.stopping:
+            raise Stopped
+
+    started, lengths, run = time.monotonic(), list(settings.lengths or ()), job.record()
+    if run and run.status == "diverged":
+        task = job.settings.task.build()
+        scores = [records.Score(length=length, status="diverged") for length in lengths]
+        mistakes: list[records.Mistake] = []
+    else:
+        parts = _restore(job, device)
+        task = parts.task
+        scores, mistakes = evaluate(parts, job.settings.seed, settings, tick)
+    return records.Evaluation(
+        run=job.identity,
+        settings=settings.stored(),
+        default_lengths=lengths == task.default_lengths,
+        scores=scores,
+        mistakes=mistakes,
+        seconds=round(time.monotonic() - started, 2),
+    )
+
+
+def score(job: Job, device: torch.device, watcher: Watcher) -> None:
+    """Always from the stored weights, so scoring now and scoring later agree."""
+    for settings in job.missing_evaluations():
+        records.write(job.folder, _evaluation(job, settings, device, watcher))
+    if job.misses_attention():
+        parts, other = _restore(job, device), job.reference
+        record = records.Attention(
+            run=job.identity,
+            reference=other.identity if other else None,
+            divergence=attention.divergence(parts, _restore(other, device)) if other else [],
+            views=attention.views(parts),
+        )
+        records.write(job.folder, record)
