@@ -1,0 +1,10 @@
+description: A Slurm job array, through submitit
+kind: slurm
+partition: null # the cluster's default
+account: null
+minutes: 240 # per job; one that runs out is requeued and continues
+gpus: 0 # per job
+cpus: 1
+memory_gb: null # the cluster's default
+parallelism: 32 # jobs running at once
+wait: true # false returns once the jobs are submitted

@@ -1,0 +1,164 @@
+"""What goes to Weights & Biases, and the process that it goes through.
+
+W&B runs in a process of its own (`tracking.py`), fed JSON lines, so nothing that it does can hang
+a sweep or cost a result. Each evaluation of a run is one W&B run, whose id follows from both.
+"""
+
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from rich.console import Console
+
+from posbench import naming, records
+from posbench.config import WandbSettings, parse
+from posbench.report.measures import measure
+from posbench.terminal import say
+
+if TYPE_CHECKING:
+    from posbench.training.job import Job
+
+PATIENCE_SECONDS = 30  # without a sign of life from the tracker, once the sweep is over
+
+Message = dict[str, Any]
+Settings = dict[str, Any]
+
+
+def settings_for(results: records.Results, mode: str | None = None) -> WandbSettings:
+    """The environment's choices, else those that the sweep was run with."""
+    stored = next((sweep.wandb for sweep in results.sweeps.values() if sweep.wandb), {})
+    values = {"mode": "offline", "project": "posbench", "entity": None}
+    values |= {key: stored[key] for key in values if key in stored}
+    # A folder may be someone else's, so its own word is not enough to upload anything.
+    values["mode"] = mode or ("disabled" if values["mode"] == "disabled" else "offline")
+    values |= {key: value for key in values if (value := os.environ.get(f"WANDB_{key.upper()}"))}
+    return parse(WandbSettings, "wandb", values)
+
+
+def _identity(settings: Settings, evaluation: Settings) -> str:
+    return f"{records.digest(settings)}-{records.digest(evaluation)[:6]}"
+
+
+def headers(pairs: Sequence[tuple[Settings, Settings]]) -> dict[str, Message]:
+    """The name, group and flat config of each (run, evaluation), by its W&B id."""
+    rows = [naming.flatten(*pair) for pair in pairs]
+    described = zip(pairs, rows, naming.task_names(rows), naming.variant_names(rows), strict=True)
+    found = {}
+    for pair, row, task, variant in described:
+        # From the settings, not the name, so that seeds added by a later sweep join the group.
+        family = records.digest(row | {"seed": None})[:6]
+        found[_identity(*pair)] = {
+            "id": _identity(*pair),
+            "name": f"{task} / {variant} / seed {row['seed']}"[:128],
+            "group": f"{row['task'][:48]}-{row['scheme'][:48]}-{family}",
+            "task": row["task"],
+            # W&B reads a dot as nesting, so `scheme` and `scheme.base` cannot both be keys.
+            "config": {key.replace(".", "/"): value for key, value in row.items()},
+        }
+    return found
+
+
+def _curve(curve: records.Curve) -> list[tuple[int, float]]:
+    return list(zip(curve.step, curve.loss, strict=True))
+
+
+class Dashboard:
+    def __init__(self, folder: Path, settings: WandbSettings, console: Console) -> None:
+        self.console = console
+        self.headers: dict[str, Message] = {}
+        self.outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self.replies: list[Message] = []
+        self.streams = settings.mode == "online"
+        self.heard = time.monotonic()
+        self.process: subprocess.Popen[str] | None = None
+        if settings.mode == "disabled":
+            return
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "posbench.tracking"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            start_new_session=True,  # out of Ctrl-C's reach; it ends when its input does
+        )
+        self.send(vars(settings) | {"folder": str(folder.resolve())})
+        threading.Thread(target=self._write, args=[self.process.stdin], daemon=True).start()
+        self.reader = threading.Thread(target=self._read, args=[self.process.stdout], daemon=True)
+        self.reader.start()
+
+    def _write(self, pipe: Any) -> None:
+        with suppress(OSError), pipe:
+            while (message := self.outbox.get()) is not None:
+                print(json.dumps(message), file=pipe, flush=True)
+
+    def _read(self, pipe: Any) -> None:
+        with pipe:
+            for line in pipe:
+                self.heard = time.monotonic()
+                self.replies.append(reply := json.loads(line))
+                if "warning" in reply:
+                    say(self.console, f"W&B: {reply['warning']}", "yellow")
+
+    def send(self, message: Message) -> None:
+        if self.process and self.process.poll() is None:
+            self.outbox.put(message)
+
+    def expect(self, jobs: Sequence["Job"]) -> None:
+        pairs = [(job.settings.stored(), each.stored()) for job in jobs for each in job.evaluations]
+        self.headers = headers(pairs) if self.process else {}
+
+    def replay(self, run: records.Run, evaluation: records.Evaluation) -> None:
+        identity = _identity(run.settings, evaluation.settings)
+        summary = measure(run, evaluation) | {"status": run.status, "seconds": run.seconds}
+        message = {
+            "do": "finish",
+            "curve": _curve(run.curve),
+            "scores": [score.model_dump() for score in evaluation.scores if score.status == "ok"],
+            "summary": {key: value for key, value in summary.items() if value is not None},
+        }
+        self.send(self.headers[identity] | message)
+
+    def handle(self, kind: str, job: "Job", value: Any) -> None:
+        """A worker's event. Only an online run streams; an offline one is written when it ends."""
+        if not self.process or not job.evaluations:
+            return
+        if kind == "done" and (run := job.record()):
+            for evaluation in filter(None, map(job.evaluation_record, job.evaluations)):
+                self.replay(run, evaluation)
+        elif self.streams and kind in ("progress", "failed"):
+            header = self.headers[_identity(job.settings.stored(), job.evaluations[0].stored())]
+            if kind == "failed":
+                self.send(header | {"do": "fail"})
+            else:  # the curve's last point is still being averaged
+                self.send(header | {"do": "stream", "curve": _curve(value)[:-1]})
+
+    def count(self, kind: str) -> int:
+        return sum(kind in reply for reply in self.replies)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if not self.process:
+            return
+        self.outbox.put(None)
+        self.heard = time.monotonic()
+        patience = PATIENCE_SECONDS if error is None else 3
+        try:
+            while self.reader.is_alive() and time.monotonic() - self.heard < patience:
+                self.reader.join(0.1)
+        finally:
+            if self.reader.is_alive():
+                self.process.kill()
+            if self.process.wait() and error is None:
+                self.replies.append({"warning": "ended early"})
+                advice = "The results are stored, and `posbench sync` sends them later."
+                say(self.console, f"W&B: logging did not finish. {advice}", "yellow")

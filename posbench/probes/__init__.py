@@ -1,0 +1,1 @@
+"""Looking at a scheme or task without training it: `show` and `check`."""

@@ -1,0 +1,49 @@
+"""`posbench check`: run every fault check on each scheme and task that the overrides name."""
+
+from rich.console import Console
+
+from posbench import naming, plugins
+from posbench.probes.faults import SCHEME_CHECKS, TASK_CHECKS, Check
+from posbench.probes.subjects import subjects
+from posbench.sweep.grid import Request
+from posbench.terminal import say
+from posbench.training.assemble import Parts, assemble
+from posbench.training.loop import packs_soundly
+
+
+def fault(check: Check, parts: Parts) -> str | None:
+    try:
+        return check(parts)
+    except Exception as error:  # a crash in the code under test is a finding
+        return plugins.describe(error)
+
+
+def _passes(title: str, checks: list[Check], parts: Parts, console: Console) -> bool:
+    say(console, title, "bold")
+    faults = []
+    for check in checks:
+        faults.append(found := fault(check, parts))
+        line = f"  FAIL  {check.__doc__}: {found}" if found else f"  ok    {check.__doc__}"
+        say(console, line, "red" if found else "")
+    return not any(faults)
+
+
+def check(request: Request, console: Console) -> bool:
+    runs = [run.settings for _, run in subjects(request, console)]
+    rows = [naming.flatten(settings.stored()) for settings in runs]
+    outcomes: dict[str, bool] = {}
+    names = zip(runs, naming.task_names(rows), naming.variant_names(rows), strict=True)
+    for settings, task, variant in names:
+        for title, checks in {
+            f"Scheme {variant}": SCHEME_CHECKS,
+            f"Task {task}": TASK_CHECKS,
+        }.items():
+            if title not in outcomes:
+                parts = assemble(settings)
+                outcomes[title] = _passes(title, checks, parts, console)
+                if checks is SCHEME_CHECKS and outcomes[title] and not packs_soundly(parts):
+                    note = "takes a row for one sequence, so it trains unpacked and slower"
+                    say(console, f"  note  {note}", "yellow")
+    failed = [title for title, passed in outcomes.items() if not passed]
+    say(console, f"\nFaults in: {', '.join(failed)}." if failed else "\nNo fault found.", "bold")
+    return not failed

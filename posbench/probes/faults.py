@@ -1,0 +1,180 @@
+"""Faults that would silently spoil a comparison. Each check returns what it found, or None."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from posbench.model.decoder import Decoder
+from posbench.schemes.base import Positions
+from posbench.training.assemble import Parts
+from posbench.training.batches import to_batch
+from posbench.training.loop import perturbed, probe_sequences, token_losses
+
+TOLERANCE = 1e-3
+LONG = 2048  # tokens
+
+Check = Callable[[Parts], str | None]
+
+
+def _tokens(model: Decoder, rows: int, size: int, seed: int = 0) -> Tensor:
+    size = min(size, model.scheme.id_limit or size)
+    generator = torch.Generator().manual_seed(seed)
+    return torch.randint(model.embedding.num_embeddings, (rows, size), generator=generator)
+
+
+def _positions(tokens: Tensor) -> Positions:
+    order = torch.arange(tokens.shape[1]).expand(tokens.shape)
+    return Positions(ids=order, order=order, span=torch.full_like(tokens, tokens.shape[1]))
+
+
+@torch.no_grad()
+def _logits(model: Decoder, tokens: Tensor, positions: Positions | None = None) -> Tensor:
+    return model(tokens, positions or _positions(tokens))
+
+
+def _moved(what: str, a: Tensor, b: Tensor) -> str | None:
+    gap = float((a - b).abs().nan_to_num().max())  # `stays_finite` reports NaN
+    return f"{what} moved a logit by {gap:.2g}" if gap > TOLERANCE else None
+
+
+def is_causal(parts: Parts) -> str | None:
+    """does not see the future"""
+    model = perturbed(parts.model)
+    tokens = _tokens(model, 2, max(12, model.scheme.setup.train_tokens))
+    whole, positions, size = _logits(model, tokens), _positions(tokens), tokens.shape[1]
+    for cut in sorted({1, size // 2, size - 1}):
+        changed = tokens.clone()
+        changed[:, cut:] = (changed[:, cut:] + 1) % model.embedding.num_embeddings
+        prefix = replace(_positions(tokens[:, :cut]), span=positions.span[:, :cut])
+        fault = _moved("a later token", whole[:, :cut], _logits(model, changed)[:, :cut]) or _moved(
+            "the number of later tokens (use positions.span for a length)",
+            whole[:, :cut],
+            _logits(model, tokens[:, :cut], prefix),
+        )
+        if fault:
+            return fault
+    return None
+
+
+def ignores_batch_mates(parts: Parts) -> str | None:
+    """does not depend on batch mates"""
+    model = perturbed(parts.model)
+    tokens = _tokens(model, 3, 12)
+    positions = _positions(tokens)
+    limit = model.scheme.id_limit or 2**20
+    ids = (positions.ids * torch.tensor([[1], [2], [1]]) + torch.tensor([[0], [1], [5]])) % limit
+    together = _logits(model, tokens, replace(positions, ids=ids))
+    alone = [
+        _logits(model, row[None], replace(_positions(row[None]), ids=own[None]))
+        for row, own in zip(tokens, ids, strict=True)
+    ]
+    return _moved("another row of the batch", together, torch.cat(alone))
+
+
+def keeps_no_state(parts: Parts) -> str | None:
+    """does not depend on earlier calls"""
+    fresh = perturbed(parts.model)
+    used = copy.deepcopy(fresh)
+    for size, offset in [(16, 0), (17, 0), (15, 0), (15, 3), (200, 0), (15, 0)]:
+        tokens = _tokens(fresh, 2, size, seed=size)
+        positions = _positions(tokens)
+        ids = (positions.ids + offset) % (fresh.scheme.id_limit or 2**20)
+        first, later = (
+            _logits(model, tokens, replace(positions, ids=ids, _memo={}))
+            for model in (copy.deepcopy(fresh), used)
+        )
+        if fault := _moved("an earlier call, or randomness in evaluation,", first, later):
+            return fault
+    return None
+
+
+def trains_every_weight(parts: Parts) -> str | None:
+    """gives every weight a gradient"""
+    model = perturbed(parts.model).train()
+    token_losses(model, to_batch(probe_sequences(parts)), False).mean().backward()
+    idle = [
+        name
+        for name, weight in model.named_parameters()
+        if weight.requires_grad
+        and weight.numel()
+        and (weight.grad is None or not weight.grad.any())
+    ]
+    registered = {id(weight) for weight in model.parameters()}
+    for module in model.scheme.modules():
+        for name, value in vars(module).items():
+            held = list(value.values()) if isinstance(value, dict) else value
+            for item in held if isinstance(held, list | tuple) else [held]:
+                tensors = item.parameters() if isinstance(item, torch.nn.Module) else [item]
+                if any(getattr(t, "requires_grad", 0) and id(t) not in registered for t in tensors):
+                    return f"'{name}' holds weights that torch does not know of; use nn.ModuleList"
+    return f"no gradient reaches {', '.join(idle[:3])}" if idle else None
+
+
+def stays_finite(parts: Parts) -> str | None:
+    """stays finite from 1 token to 2,048"""
+    model = perturbed(parts.model)
+    for size in (1, 2, 256, LONG):
+        tokens = _tokens(model, 1, size)
+        with torch.set_grad_enabled(size < LONG):
+            logits = model(tokens, _positions(tokens))
+        if not logits.isfinite().all():
+            return f"the output is not finite at {tokens.shape[1]} token(s)"
+        if logits.requires_grad:
+            logits.square().mean().backward()
+            if not all(w.grad.isfinite().all() for w in model.parameters() if w.grad is not None):
+                return f"a gradient is not finite at {tokens.shape[1]} token(s)"
+    return None
+
+
+def _probe_lengths(parts: Parts) -> list[int]:
+    task = parts.task
+    return sorted({task.train_lengths[0], task.train_length, task.default_lengths[-1]})
+
+
+def is_seeded(parts: Parts) -> str | None:
+    """draws its examples from rng alone"""
+    for length in _probe_lengths(parts):
+        first, again = (parts.task.sample(np.random.default_rng(0), 32, length) for _ in range(2))
+        if not all(map(np.array_equal, first, again)):
+            return f"one seed gave different examples of length {length}"
+    return None
+
+
+def has_unique_answers(parts: Parts) -> str | None:
+    """gives each prompt one answer"""
+    answers: dict[bytes, bytes] = {}
+    for length in [] if parts.task.language_model else parts.task.train_lengths[:4]:
+        examples = parts.task.sample(np.random.default_rng(0), 512, length)
+        for prompt, answer in zip(*map(np.asarray, examples), strict=True):
+            key, value = (part[part >= 0].tobytes() for part in (prompt, answer))
+            if answers.setdefault(key, value) != value:
+                shown = " ".join(parts.task.names[token] for token in prompt if token >= 0)
+                return f"the prompt '{shown}' has two answers"
+    return None
+
+
+def keeps_its_bounds(parts: Parts) -> str | None:
+    """keeps within its vocabulary and longest()"""
+    task = parts.task
+    for length in _probe_lengths(parts):
+        examples = task.sample(np.random.default_rng(1), 1024, length)
+        for part, bound in zip(map(np.asarray, examples), task.bounds(length), strict=True):
+            if ((part < -1) | (part >= len(task.vocabulary))).any():
+                return f"an example of length {length} holds an id outside the vocabulary"
+            if (part >= 0).sum(axis=1).max() > bound:
+                return f"an example of length {length} is longer than longest() says; define it"
+    return None
+
+
+SCHEME_CHECKS: list[Check] = [
+    is_causal,
+    ignores_batch_mates,
+    keeps_no_state,
+    trains_every_weight,
+    stays_finite,
+]
+TASK_CHECKS: list[Check] = [is_seeded, has_unique_answers, keeps_its_bounds]

@@ -1,0 +1,1 @@
+"""From stored records to tables, verdicts and figures. Imports no torch, Hydra or wandb."""

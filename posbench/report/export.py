@@ -1,0 +1,96 @@
+"""Tables as CSV, Markdown and LaTeX. Names that users chose stay text in each."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import pandas as pd
+
+from posbench.report.views import View
+from posbench.terminal import printable
+
+LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After the \\ that ends a row, a bare [ or * would be read as its argument.
+    "[": "{[}",
+    "*": "{*}",
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+}
+
+
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def _spreadsheet_text(cell: Any) -> Any:
+    """A leading apostrophe stops a spreadsheet from taking the cell for a formula."""
+    is_formula = isinstance(cell, str) and cell.lstrip()[:1] in ("=", "+", "-", "@")
+    return f"'{cell}" if is_formula else cell
+
+
+def csv(table: pd.DataFrame) -> str:
+    guarded = table.copy()
+    for column in table.select_dtypes(exclude=["number", "bool", "boolean"]):
+        cells = [_spreadsheet_text(cell) for cell in table[column]]
+        guarded[column] = pd.Series(cells, index=table.index, dtype=object)
+    return guarded.to_csv(index=False, float_format="%.6g", lineterminator="\n")
+
+
+@cache
+def markdown_text(text: str) -> str:
+    # An underscore between letters is never emphasis, and is far easier to read unescaped.
+    return re.sub(r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", _one_line(text))
+
+
+def markdown(table: pd.DataFrame) -> str:
+    def cells(column: pd.Series) -> list[str]:
+        if pd.api.types.is_float_dtype(column):
+            return ["" if value != value else f"{value:.4g}" for value in column.tolist()]
+        known = column.notna().tolist()
+        return [
+            markdown_text(str(value)) if is_known else ""
+            for value, is_known in zip(column.tolist(), known, strict=True)
+        ]
+
+    def line(row: Iterable[str]) -> str:
+        return f"| {' | '.join(row)} |\n"
+
+    rule = ["--:" if pd.api.types.is_numeric_dtype(table[name]) else "---" for name in table]
+    rows = zip(*(cells(table[name]) for name in table), strict=True)
+    return "".join(map(line, [map(markdown_text, table.columns), rule, *rows]))
+
+
+def latex_text(text: str) -> str:
+    return "".join(LATEX.get(character, character) for character in _one_line(text))
+
+
+def latex(views: list[View]) -> str:
+    """One booktabs tabular per view, each under its title."""
+
+    def line(row: list[str]) -> str:
+        return " & ".join(map(latex_text, row)) + r" \\"
+
+    blocks = []
+    for view in views:
+        numbers = len(view.columns) - view.text_columns
+        longest = max(len(row[0]) for row in view.rows)
+        first = r"p{0.45\linewidth}" if longest > 50 else "l"
+        lines = [
+            f"% {_one_line(view.title)}",
+            rf"\begin{{tabular}}{{{first}{'l' * (view.text_columns - 1)}{'r' * numbers}}}",
+            rf"\multicolumn{{{len(view.columns)}}}{{l}}{{{latex_text(view.title)}}} \\",
+            r"\toprule",
+            line(view.columns),
+            r"\midrule",
+            *map(line, view.rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+        ]
+        blocks.append("\n".join(lines) + "\n")
+    return "% Needs \\usepackage{booktabs}.\n" + "\n".join(blocks)

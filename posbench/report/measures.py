@@ -1,0 +1,46 @@
+"""The numbers that one evaluation of one run comes down to."""
+
+from itertools import takewhile
+from statistics import fmean
+from typing import Any
+
+from posbench.records import Evaluation, Run, Score
+
+THRESHOLD = 0.9  # exact match at which a length counts as solved
+
+
+def _mean(scores: list[Score], metric: str) -> float | None:
+    """None unless every length was scored: a mean that skips the hard lengths flatters."""
+    values = [getattr(score, metric) for score in scores]
+    return fmean(values) if values and None not in values else None
+
+
+def _holds(score: Score) -> bool:
+    return (score.exact_match or 0) >= THRESHOLD
+
+
+def measure(run: Run, evaluation: Evaluation) -> dict[str, Any]:
+    """`learned` is None where this evaluation cannot tell: text, or no score at the length."""
+    trained, scores = run.settings["task"]["train_length"], evaluation.scores
+    seen = [score for score in scores if score.length <= trained]
+    unseen = [score for score in scores if score.length > trained]
+    measures: dict[str, Any] = {
+        "seen": _mean(seen, "exact_match"),
+        "unseen": _mean(unseen, "exact_match"),
+        "seen_loss": _mean(seen, "loss"),
+        "unseen_loss": _mean(unseen, "loss"),
+        "reach": None,
+        "reach_capped": None,
+        "learned": None,
+    }
+    if run.language_model:
+        return measures
+    if run.status == "diverged":
+        return measures | {"learned": False}
+    if seen and seen[-1].length == trained:
+        measures["learned"] = _holds(seen[-1]) and (measures["seen"] or 0) >= THRESHOLD
+    if scores[0].status == "ok":
+        held = list(takewhile(_holds, scores))
+        measures["reach"] = held[-1].length if held else 0
+        measures["reach_capped"] = held == scores or scores[len(held)].status == "out_of_range"
+    return measures

@@ -1,0 +1,104 @@
+"""What a reader must know before trusting the tables: each run that is missing or unusual."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from posbench import naming
+from posbench.report.statistics import FEWEST_SEEDS
+from posbench.report.study import CELL, Study
+
+FLOOR, CEILING = 0.02, 0.98
+
+
+def _named(runs: pd.DataFrame) -> str:
+    return "; ".join(
+        f"{variant} on {task} (seed {', '.join(map(str, seeds['seed']))})"
+        for (task, variant), seeds in runs.groupby(CELL, sort=False)
+    )
+
+
+def _without_results(study: Study) -> Iterable[str]:
+    results, scored = study.results, set(study.frame["run"])
+    yield from results.problems
+    for identity, failure in sorted(results.failures.items()):
+        where = "An evaluation failed" if identity in scored else "Failed"
+        yield f"{where}: {failure.label}: {failure.error}"
+    planned = {run: label for s in results.sweeps.values() for run, label in s.runs.items()}
+    waiting = sorted(
+        label for run, label in planned.items() if run not in {*results.failures} | scored
+    )
+    if waiting:
+        yield f"Planned, but without a result yet ({len(waiting)}): {'; '.join(waiting)}."
+
+
+def _unusual_runs(study: Study) -> Iterable[str]:
+    frame = study.frame
+
+    def having(test: str) -> pd.Series:
+        def found(index: int) -> bool:
+            scores = study.records[index][1].scores
+            return any(s.untrained_rows if test == "rows" else s.status == test for s in scores)
+
+        return frame.index.to_series().map(found)
+
+    kinds = {
+        "Diverged, so without scores and outside the means": frame["diverged"],
+        "Gave non-finite values at some lengths, which have no score": (
+            having("diverged") & ~frame["diverged"]
+        ),
+        "Did not learn the seen lengths, and stay in the means": (
+            ~frame["learned"].fillna(True) & ~frame["diverged"]
+        ),
+        "Out of range at some lengths, so without an unseen score": having("out_of_range"),
+        "Scored with table rows that training never reached": having("rows"),
+    }
+    for what, runs in kinds.items():
+        if runs.any():
+            yield f"{what}: {_named(frame[runs])}."
+
+
+def _unseparated(summary: pd.DataFrame) -> Iterable[str]:
+    for task, unseen in summary.groupby("task_setting", sort=False)["unseen"]:
+        if unseen.count() > 1 and (unseen.max() <= FLOOR or unseen.min() >= CEILING):
+            edge = "floor" if unseen.max() <= FLOOR else "ceiling"
+            yield f"{task} does not separate the schemes: every unseen score is at the {edge}."
+
+
+def _protocols(study: Study) -> Iterable[str]:
+    rows, frame = study.settings, study.frame.sort_index()
+    protocol = [key for key in naming.all_keys(rows) if naming.is_protocol_key(key)]
+    of_task = [key for key in naming.all_keys(rows) if key.startswith("task.")]
+    keys = naming.differing(rows, list(frame["task_setting"]), protocol)
+    keys += naming.differing(rows, list(frame["task"]), of_task)
+    keys = [key for key in keys if key not in ("eval.extension", "eval.scale")]
+    if keys:
+        values = {key: sorted({naming.spell(row.get(key)) for row in rows}) for key in keys}
+        listed = "; ".join(f"{key} ({' | '.join(spelled)})" for key, spelled in values.items())
+        yield f"Runs of one task differ in these settings, and are not pooled: {listed}."
+
+
+def _ranking(study: Study, ranking: pd.DataFrame) -> Iterable[str]:
+    scored = study.frame[~study.frame["language_model"]]
+    unranked = ranking[ranking["mrr"].isna() & ranking["variant"].isin(scored["variant"])]
+    if len(unranked):
+        yield (
+            "Not ranked, for want of an unseen score on a task and seed that the others share: "
+            f"{'; '.join(unranked['variant'])}."
+        )
+    tasks, fewest = scored["task_setting"].nunique(), ranking["tasks"][ranking["mrr"].notna()].min()
+    if fewest < tasks:
+        yield f"A ranking counts only the tasks that all its variants have: {fewest} of {tasks}."
+
+
+def about_runs(study: Study, summary: pd.DataFrame) -> list[str]:
+    notes = [*_without_results(study), *_unusual_runs(study), *_unseparated(summary)]
+    if summary["assisted"].any():
+        notes.append("Task-assisted variants get ids that encode the task, and are ranked apart.")
+    if summary["seeds"].min() < FEWEST_SEEDS:
+        notes.append(f"Intervals need {FEWEST_SEEDS} seeds or more: add 'seed=range(5)'.")
+    return notes
+
+
+def about_comparison(study: Study, ranking: pd.DataFrame) -> list[str]:
+    return [*_protocols(study), *_ranking(study, ranking)]

@@ -1,0 +1,131 @@
+"""Records as one frame: a row for each evaluation of each run, named and measured."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+
+from posbench import naming
+from posbench.records import Evaluation, Results, Run
+from posbench.report.measures import measure
+
+CELL = ["task_setting", "variant"]  # the rows that may be averaged: they differ only in the seed
+METRICS = ["seen", "unseen", "seen_loss", "unseen_loss", "reach"]
+# Settings that the tables carry under a name of their own.
+OWN_COLUMNS = {
+    "task",
+    "task.train_length",
+    "scheme",
+    "positions",
+    "eval.extension",
+    "seed",
+    "rotated",
+}
+
+
+@dataclass(frozen=True)
+class Study:
+    results: Results
+    frame: pd.DataFrame  # indexed like `settings` and `records`
+    settings: list[naming.Flat]
+    records: list[tuple[Run, Evaluation]]
+    added: list[str]  # the other settings that differ between runs
+
+    def cells(self) -> pd.DataFrame:
+        """The first row of each task setting and variant."""
+        return self.frame.drop_duplicates(CELL)
+
+    def plain_runs(self) -> pd.DataFrame:
+        """One row per run, named after its plainest evaluation."""
+        frame = self.frame
+        plainness = (frame["extension"] != "none") * 2 + (frame["test"] != "")
+        plainest = frame.loc[plainness.sort_values(kind="stable").index].drop_duplicates("run")
+        return frame[frame.index.isin(plainest.index)]
+
+
+def _flat(run: Run, evaluation: Evaluation) -> naming.Flat:
+    flat = naming.flatten(run.settings, evaluation.settings) | {"rotated": run.cost.rotated}
+    return flat | ({"eval.lengths": "default"} if evaluation.default_lengths else {})
+
+
+def _added(rows: list[naming.Flat]) -> list[str]:
+    added = []
+    for key in naming.all_keys(rows):
+        group, _, leaf = key.partition(".")
+        # A class or a version is worth a column only where one name has several.
+        is_mark = leaf.rpartition(".")[2] in naming.MARKS.values()
+        groups = [row.get(group) if is_mark else None for row in rows]
+        if key not in OWN_COLUMNS and naming.differing(rows, groups, [key]):
+            added.append(key)
+    return sorted(added)
+
+
+def _divergence(results: Results, run: Run) -> float | None:
+    record = results.attention_of(run.run)
+    return fmean(record.divergence) if record and record.divergence else None
+
+
+def _is_plain(settings: dict[str, Any]) -> bool:
+    return settings["extension"] == "none" and settings["test_set"] == "default"
+
+
+def _measures(records: list[tuple[Run, Evaluation]]) -> list[dict[str, Any]]:
+    """Whether a run learned is settled by its fullest plain evaluation.
+
+    A plain evaluation of unseen lengths alone takes its seen scores from there too.
+    """
+    measured = [measure(*pair) for pair in records]
+    plain: dict[str, dict[str, Any]] = {}
+    fullest_last = sorted(
+        zip(records, measured, strict=True),
+        key=lambda item: (item[0][1].default_lengths, item[0][1].settings["examples"]),
+    )
+    for (run, evaluation), measures in fullest_last:
+        if _is_plain(evaluation.settings) and measures["seen_loss"] is not None:
+            plain[run.run] = dict(measures)
+    for (run, evaluation), measures in zip(records, measured, strict=True):
+        if (settled := plain.get(run.run)) is None:
+            continue
+        if settled["learned"] is not None:
+            measures["learned"] = settled["learned"]
+        if _is_plain(evaluation.settings) and measures["seen_loss"] is None:
+            measures |= {key: settled[key] for key in ("seen", "seen_loss")}
+    return measured
+
+
+def build(results: Results) -> Study:
+    records = results.scored()
+    rows = [_flat(*pair) for pair in records]
+    tasks, variants, added = naming.task_names(rows), naming.variant_names(rows), _added(rows)
+    # Variants are ranked and compared only with those that sat the same test.
+    test_keys = naming.differing(rows, tasks, ["eval.lengths", "eval.test_set"])
+    described = zip(records, rows, tasks, variants, _measures(records), strict=True)
+    frame = pd.DataFrame(
+        {
+            "run": run.run,
+            "task": row["task"],
+            "train_length": row["task.train_length"],
+            "task_setting": task,
+            "variant": variant,
+            "scheme": row["scheme"],
+            "positions": row["positions"],
+            "extension": row["eval.extension"],
+            "seed": row["seed"],
+            "test": " ".join(naming.words(row, test_keys)),
+            "assisted": run.assisted,
+            "language_model": run.language_model,
+            "diverged": run.status == "diverged",
+            "seconds": run.seconds,
+            "divergence": _divergence(results, run),
+            **run.cost.model_dump(),
+            **measures,
+        }
+        for (run, _), row, task, variant, measures in described
+    )
+    frame = frame.astype(dict.fromkeys([*METRICS, "divergence"], float))
+    frame = frame.astype({"learned": "boolean", "reach_capped": "boolean"})
+    settings = {key: pd.Series([row.get(key) for row in rows], dtype=object) for key in added}
+    frame = pd.concat([frame, pd.DataFrame(settings, index=frame.index)], axis=1)
+    order = ["task", "train_length", "task_setting", "assisted", "variant", "seed"]
+    return Study(results, frame.sort_values(order), rows, records, added)

@@ -1,0 +1,139 @@
+"""The by-length, summary and ranking tables. Their columns are a public contract."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from posbench import records
+from posbench.errors import BadInput
+from posbench.report import study as studies
+from posbench.report.statistics import estimate, reciprocal_ranks
+from posbench.report.study import CELL, Study
+
+RUN_COLUMNS = ["run", "task", "train_length", "variant", "scheme", "positions", "extension", "seed"]
+SCORE_COLUMNS = ["status", "examples", "exact_match", "token_accuracy", "loss"]
+LEAGUE = ["assisted", "test"]  # variants are ranked apart unless they agree in these
+
+
+def load(folders: list[Path]) -> Study:
+    results = records.load(folders)
+    if not results.scored():
+        failed = f" {len(results.failures)} failed." if results.failures else ""
+        problem = f" {results.problems[0]}" if results.problems else ""
+        raise BadInput(f"No finished run in {', '.join(map(str, folders))}.{failed}{problem}")
+    return studies.build(results)
+
+
+def load_results(dir: str | os.PathLike[str]) -> pd.DataFrame:
+    """A sweep's `by_length` table. Damaged records are named in a warning and left out."""
+    study = load([Path(dir)])
+    for problem in study.results.problems:
+        warnings.warn(problem, stacklevel=2)
+    return by_length(study).infer_objects()
+
+
+def by_length(study: Study) -> pd.DataFrame:
+    scores = pd.DataFrame(
+        [
+            (index, score.length, *(getattr(score, column) for column in SCORE_COLUMNS))
+            for index in study.frame.index
+            for score in study.records[index][1].scores
+        ],
+        columns=["index", "length", *SCORE_COLUMNS],
+    ).astype(dict.fromkeys(SCORE_COLUMNS[2:], float))
+    extra = ["task_setting", "assisted", *study.added]
+    table = scores.join(study.frame[RUN_COLUMNS + extra], on="index")
+    table["is_seen"] = table["length"] <= table["train_length"]
+    return table[[*RUN_COLUMNS, "length", "is_seen", *SCORE_COLUMNS, *extra]]
+
+
+def _reach(seeds: pd.DataFrame) -> dict[str, Any]:
+    """The median is capped if it would move were the capped seeds to go on."""
+    known = seeds["reach"].notna().to_numpy()
+    if not known.any():
+        return {"reach": np.nan, "reach_capped": pd.NA}
+    reach = seeds["reach"].to_numpy()[known]
+    capped = seeds["reach_capped"].to_numpy(bool, na_value=False)[known]
+    median = np.median(reach)
+    return {"reach": median, "reach_capped": np.median(np.where(capped, np.inf, reach)) > median}
+
+
+def _summary_row(seeds: pd.DataFrame) -> dict[str, Any]:
+    unseen = estimate(seeds["unseen"]).within(0, 1)
+    learned = seeds["learned"]
+    row = {
+        "seeds": len(seeds),
+        "seeds_learned": learned.sum() if learned.notna().all() else pd.NA,
+        "seen": seeds["seen"].mean(),
+        "unseen": unseen.mean,
+        "unseen_low": unseen.low,
+        "unseen_high": unseen.high,
+        "unseen_min": seeds["unseen"].min(),
+        "unseen_max": seeds["unseen"].max(),
+        "seen_loss": seeds["seen_loss"].mean(),
+        "unseen_loss": seeds["unseen_loss"].mean(),
+        **_reach(seeds),
+        "seeds_diverged": seeds["diverged"].sum(),
+    }
+    for loss in ("seen_loss", "unseen_loss"):
+        _, row[f"{loss}_low"], row[f"{loss}_high"] = estimate(seeds[loss]).within(0, np.inf)
+    return row
+
+
+def summary(study: Study) -> pd.DataFrame:
+    """Indexed like `study.cells()`."""
+    groups = study.frame.groupby(CELL, sort=False)
+    cells = study.cells()
+    numbers = pd.DataFrame([_summary_row(seeds) for _, seeds in groups], index=cells.index)
+    numbers = numbers.astype({"seeds_learned": "Int64", "reach_capped": "boolean"})
+    names = ["task", "train_length", "variant", "scheme", "assisted"]
+    extra = ["task_setting", "positions", "extension", "rotated", "table_bytes", *study.added]
+    return pd.concat([cells[names], numbers, cells[extra]], axis=1)
+
+
+def ranked_cells(league: pd.DataFrame) -> pd.DataFrame:
+    """1/rank of `unseen`, a column per variant, in the (task, seed) cells that all of them have."""
+    scores = league.pivot(index=["task_setting", "seed"], columns="variant", values="unseen")
+    scores = scores.dropna(axis="columns", how="all").dropna()
+    if scores.empty:
+        return pd.DataFrame(index=scores.index[:0])
+    return pd.DataFrame(reciprocal_ranks(scores), index=scores.index, columns=scores.columns)
+
+
+def _paper_figure(study: Study, variant: str, scheme: str, alone: bool) -> float:
+    for _, sweep in sorted(study.results.sweeps.items()):
+        figures = (sweep.paper_ranking or {}).get("mrr", {})
+        if variant in figures or (alone and scheme in figures):
+            return figures.get(variant, figures.get(scheme))
+    return np.nan
+
+
+def ranking(study: Study) -> pd.DataFrame:
+    rows = []
+    variants_of = study.frame.groupby("scheme")["variant"].nunique()
+    for (assisted, test), league in study.frame.groupby(LEAGUE):
+        cells = ranked_cells(league)
+        for variant, scheme in league[["variant", "scheme"]].drop_duplicates().to_numpy():
+            is_ranked = variant in cells
+            table = cells[variant].unstack("task_setting") if is_ranked else pd.DataFrame()
+            mrr = estimate(table).within(1 / max(1, len(cells.columns)), 1)
+            rows.append(
+                {
+                    "variant": variant,
+                    "scheme": scheme,
+                    "assisted": assisted,
+                    **dict(zip(("mrr", "mrr_low", "mrr_high"), mrr, strict=True)),
+                    "test": test,
+                    "tasks": table.shape[1],
+                    "seeds": table.shape[0],
+                    "paper_mrr": _paper_figure(study, variant, scheme, variants_of[scheme] == 1),
+                }
+            )
+    table = pd.DataFrame(rows).round({"mrr": 10})
+    return table.sort_values(
+        [*LEAGUE, "mrr", "variant"], ascending=[True, True, False, True], ignore_index=True
+    )

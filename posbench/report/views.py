@@ -1,0 +1,219 @@
+"""The tables as people read them: few columns, numbers rounded, intervals beside their means.
+
+The terminal, the page and LaTeX all show these, so every cell is plain text.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from posbench import naming
+from posbench.report.study import Study
+
+EMPTY = "-"
+SHOWN_LENGTHS = 9
+
+
+@dataclass(frozen=True)
+class View:
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1  # how many, from the left, hold names rather than numbers
+
+
+def number(value: Any, form: str = ".2f") -> str:
+    return EMPTY if pd.isna(value) else format(value, form)
+
+
+def interval(low: float, high: float, form: str = ".2f") -> str:
+    return EMPTY if pd.isna(low) else f"[{low:{form}}, {high:{form}}]"
+
+
+def labelled(variant: str, assisted: bool) -> str:
+    return f"{variant} (task-assisted)" if assisted else variant
+
+
+def _view(title: str, rows: list[dict[str, str]], text_columns: int = 1) -> View:
+    """A column of intervals or of the paper's figures is left out when all of it is empty."""
+    optional = ("95% interval", "paper")
+    columns = [
+        column
+        for column in rows[0]
+        if not column.endswith(optional) or any(row[column] != EMPTY for row in rows)
+    ]
+    return View(title, columns, [[row[column] for column in columns] for row in rows], text_columns)
+
+
+def _scores(row: pd.Series) -> dict[str, str]:
+    if row["language_model"]:
+        return {
+            "seeds": f"{row['seeds'] - row['seeds_diverged']}/{row['seeds']}",
+            "seen loss": number(row["seen_loss"], ".3f"),
+            "unseen loss": number(row["unseen_loss"], ".3f"),
+            "95% interval": interval(row["unseen_loss_low"], row["unseen_loss_high"], ".3f"),
+        }
+    return {
+        "learned": f"{number(row['seeds_learned'], 'd').replace(EMPTY, '?')}/{row['seeds']}",
+        "seen": number(row["seen"]),
+        "unseen": number(row["unseen"]),
+        "95% interval": interval(row["unseen_low"], row["unseen_high"]),
+    }
+
+
+def best_first(study: Study, summary: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    table = summary.join(study.frame[["language_model", "test"]])
+    by, ascending = ["assisted", "test", "unseen", "unseen_loss"], [True, True, False, True]
+    return [
+        (task, rows.sort_values(by, ascending=ascending, kind="stable"))
+        for task, rows in table.groupby("task_setting", sort=False)
+    ]
+
+
+def task_title(task: str, train_length: int) -> str:
+    return task if "train_length=" in task else f"{task}, trained to length {train_length}"
+
+
+def summary(study: Study, table: pd.DataFrame) -> list[View]:
+    views = []
+    for task, variants in best_first(study, table):
+        rows = []
+        for _, row in variants.assign(capped=variants["reach_capped"].fillna(False)).iterrows():
+            name = labelled(row["variant"], row["assisted"])
+            name += f" ({row['seeds_diverged']} diverged)" if row["seeds_diverged"] else ""
+            reach = number(row["reach"], "g") + "+" * bool(row["capped"])
+            extra = {} if row["language_model"] else {"reach": reach}
+            rows.append({"variant": name, **_scores(row), **extra})
+        views.append(_view(task_title(task, variants["train_length"].iloc[0]), rows))
+    return views
+
+
+def by_length(study: Study, summary: pd.DataFrame, table: pd.DataFrame) -> list[View]:
+    """The mean over seeds, at the training length and a spread of the others."""
+    views, tasks = [], dict(list(table.groupby("task_setting")))
+    for task, variants in best_first(study, summary):
+        first = variants.iloc[0]
+        metric = "loss" if first["language_model"] else "exact_match"
+        means = tasks[task].groupby(["variant", "length"])[metric].mean().unstack()
+        lengths = [n for n in means.columns if n >= first["train_length"]] or list(means.columns)
+        places = np.unique(np.geomspace(1, len(lengths), SHOWN_LENGTHS).round().astype(int))
+        shown = lengths if len(lengths) <= SHOWN_LENGTHS else [lengths[i - 1] for i in places]
+        rows = [
+            {"variant": labelled(variant, assisted)}
+            | {str(length): number(means.at[variant, length]) for length in shown}
+            for variant, assisted in zip(variants["variant"], variants["assisted"], strict=True)
+        ]
+        views.append(_view(f"{task}: {metric.replace('_', ' ')} by length", rows))
+    return views
+
+
+def ranking(table: pd.DataFrame) -> list[View]:
+    views = []
+    for (assisted, test), league in table.dropna(subset="mrr").groupby(["assisted", "test"]):
+        title = "Ranking beyond the training length"
+        title += ", task-assisted" * bool(assisted) + (f", {test}" if test else "")
+        rows = [
+            {
+                "variant": row.variant,
+                "mean 1/rank": number(row.mrr),
+                "95% interval": interval(row.mrr_low, row.mrr_high),
+                "paper": number(row.paper_mrr),
+            }
+            for row in league.itertuples()
+        ]
+        views += [_view(title, rows)] if len(rows) > 1 else []
+    return views
+
+
+def effect(row: Any) -> str:
+    bounds = interval(row.effect_low, row.effect_high, "+.3f")
+    return number(row.effect, "+.3f") + ("" if bounds == EMPTY else f" {bounds}")
+
+
+def evidence(row: Any) -> str:
+    """One claim's effect in words."""
+    measured = f"{row.compared}: {row.metric} {effect(row)}, {row.seeds} seed(s)"
+    return "; ".join(filter(None, [measured if row.compared else "", row.why]))
+
+
+def claims(table: pd.DataFrame) -> list[View]:
+    rows = [
+        {"claim": row.claim, "verdict": row.verdict.replace("_", " "), "effect": effect(row)}
+        for row in table.itertuples()
+    ]
+    return [_view("Claims", rows, 2)] if rows else []
+
+
+def comparisons(table: pd.DataFrame) -> list[View]:
+    views = []
+    for (variant, task), baselines in table.groupby(["variant", "task_setting"], sort=False):
+        first = baselines.iloc[0]
+        rows = [
+            {
+                "baseline": labelled(row.baseline, row.baseline_assisted),
+                "seeds": str(row.seeds),
+                "difference": number(row.effect, "+.2f"),
+                "95% interval": interval(row.effect_low, row.effect_high, "+.2f"),
+                "weights": f"{row.extra_weights:+,}",
+                "time": EMPTY if pd.isna(row.time_ratio) else f"{row.time_ratio:.2f}x",
+            }
+            for row in baselines.itertuples()
+        ]
+        title = f"{labelled(variant, first['assisted'])} less each baseline on {task}"
+        views.append(_view(f"{title}: {first['metric'].replace('_', ' ')}", rows))
+    return views
+
+
+def sweeps(study: Study, table: pd.DataFrame) -> list[View]:
+    views, text = [], set(study.frame["task_setting"][study.frame["language_model"]])
+    for (setting, task, series), points in table.groupby(["setting", "task_setting", "series"]):
+        rows = []
+        for _, row in points.assign(language_model=task in text).iterrows():
+            cost = {
+                "rotated": str(row["rotated"]),
+                "tables (KiB)": f"{row['table_bytes'] / 1024:.1f}",
+            }
+            extra = cost if points["table_bytes"].any() else {}
+            rows.append({setting: naming.spell(row["value"]), **_scores(row), **extra})
+        title = f"{labelled(series, points['assisted'].any())} on {task}, by {setting}"
+        views.append(_view(title, rows))
+    return views
+
+
+def attention(table: pd.DataFrame) -> list[View]:
+    return [
+        _view(
+            f"{task}: attention's divergence from NoPE of another seed, in nats",
+            [
+                {
+                    "variant": labelled(row.variant, row.assisted),
+                    "seeds": str(row.seeds),
+                    "divergence": number(row.divergence, ".3f"),
+                    "95% interval": interval(row.divergence_low, row.divergence_high, ".3f"),
+                }
+                for row in variants.sort_values("divergence").itertuples()
+            ],
+        )
+        for task, variants in table.groupby("task_setting", sort=False)
+    ]
+
+
+def headline(ranking: pd.DataFrame) -> str:
+    """The answer in a sentence, for the first ranking that has a contest."""
+    for _, league in ranking.dropna(subset="mrr").groupby(["assisted", "test"]):
+        if len(league) > 1:
+            top = league[league["mrr"] == league["mrr"].iloc[0]]
+            first = top.iloc[0]
+            if len(top) == len(league):
+                return "No variant ranks above another beyond the training length."
+            names = " and ".join(labelled(name, first["assisted"]) for name in top["variant"])
+            verb = "ranks" if len(top) == 1 else "rank"
+            basis = f"{first['tasks']} task(s) and {first['seeds']} seed(s)"
+            if pd.isna(first["mrr_low"]):
+                basis += ", with no interval"
+            elif first["mrr_low"] <= league["mrr_high"].iloc[len(top) :].max():
+                basis += "; its interval overlaps another's"
+            return f"{names} {verb} first beyond the training length, on {basis}."
+    return ""

@@ -1,0 +1,136 @@
+"""The local launcher: a process for each run, so that a crash or a leak ends with its run."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from posbench.config import LauncherSettings
+from posbench.sweep import processes, worker
+from posbench.sweep.progress import Progress
+from posbench.training.job import Job
+from posbench.training.run import Stopped, Watcher
+
+GRACE_SECONDS = 10  # for a stopped worker to save its checkpoint
+TICK_SECONDS = 0.25
+
+
+class _PipeWatcher(Watcher):
+    def __init__(self, pipe: Connection) -> None:
+        self.pipe = pipe
+
+    def send(self, kind: str, job: Job, value: Any = None) -> None:
+        with suppress(BrokenPipeError):  # the parent is gone, and `_follow_parent` has noticed
+            self.pipe.send((kind, job.identity, value))
+
+
+def _follow_parent(watcher: Watcher) -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        watcher.stopping = True
+        time.sleep(GRACE_SECONDS)
+        os._exit(1)
+
+
+def _work(jobs: list[Job], device: str, launcher: LauncherSettings, pipe: Connection) -> None:
+    watcher = _PipeWatcher(pipe)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda *_: setattr(watcher, "stopping", True))
+    threading.Thread(target=_follow_parent, args=[watcher], daemon=True).start()
+    with suppress(Stopped):
+        worker.execute(jobs, device, launcher, watcher)
+
+
+@dataclass
+class _Running:
+    process: Any
+    device: str
+    jobs: dict[str, Job]  # those without an outcome yet
+
+
+class Pool:
+    def __init__(self, slots: list[str], launcher: LauncherSettings, progress: Progress) -> None:
+        self.free, self.launcher, self.progress = deque(slots), launcher, progress
+        self.waiting: deque[list[Job]] = deque()
+        self.running: dict[Any, _Running] = {}  # by the pipe that each reports through
+
+    def _start_workers(self) -> None:
+        elsewhere = []
+        while self.free and self.waiting:
+            jobs = self.waiting.popleft()
+            if busy := [job for job in jobs if worker.is_busy(job)]:
+                self.progress.handle("busy", busy[0])
+                elsewhere.append(jobs)
+                continue
+            context, device = processes.context(), self.free.popleft()
+            reader, writer = context.Pipe(duplex=False)
+            process = context.Process(target=_work, args=(jobs, device, self.launcher, writer))
+            process.start()
+            writer.close()
+            self.running[reader] = _Running(process, device, {job.identity: job for job in jobs})
+            for job in jobs:
+                self.progress.handle("started", job)
+        self.waiting += elsewhere
+
+    def _receive(self, pipe: Any, stopping: bool) -> None:
+        running = self.running[pipe]
+        try:
+            kind, identity, value = pipe.recv()
+        except (EOFError, OSError):
+            self._reap(pipe, stopping)
+            return
+        job = running.jobs[identity]
+        if kind in ("done", "failed", "busy"):
+            del running.jobs[identity]
+        if kind == "busy":
+            self.waiting.append([job])
+        self.progress.handle(kind, job, value)
+
+    def _reap(self, pipe: Any, stopping: bool) -> None:
+        running = self.running.pop(pipe)
+        running.process.join()
+        pipe.close()
+        self.free.append(running.device)
+        code = running.process.exitcode
+        running.process.close()
+        if code < 0:
+            error = f"its worker was killed by {signal.Signals(-code).name}"
+        else:
+            error = f"its worker exited with status {code}" if code else "its worker was stopped"
+        for job in [] if stopping else running.jobs.values():
+            worker.record_failure(job, error, f"No traceback: {error}.\n")
+            self.progress.handle("failed", job, error)
+
+    def _listen(self, stopping: bool = False) -> None:
+        for pipe in wait(list(self.running), TICK_SECONDS):
+            self._receive(pipe, stopping)
+        self.progress.refresh()
+
+    def _stop(self) -> None:
+        """Ask the workers to checkpoint and leave, and kill any that do not."""
+        for running in self.running.values():
+            running.process.terminate()
+        deadline = time.monotonic() + GRACE_SECONDS
+        try:
+            while self.running and time.monotonic() < deadline:
+                self._listen(stopping=True)
+        finally:
+            for running in self.running.values():
+                running.process.kill()
+
+    def run(self, jobs: list[Job], fail_fast: bool) -> None:
+        self.waiting += worker.stacks(jobs, self.launcher.stack)
+        try:
+            while (self.waiting or self.running) and not (fail_fast and self.progress.failed):
+                self._start_workers()
+                self._listen()
+        finally:
+            self._stop()

@@ -1,0 +1,47 @@
+"""How many workers this machine has room for, and which device each one uses."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from posbench.errors import BadInput
+
+WORKER_BYTES = 512 * 2**20
+WORKERS_PER_GPU = 2
+
+
+def _limits(root: Path, membership: Path, *names: str) -> Iterator[list[int]]:
+    """The numbers in these files, for this process's control groups and those above them."""
+    lines = membership.read_text().splitlines() if membership.exists() else []
+    for _, controllers, path in (line.split(":", 2) for line in lines):
+        own = root / controllers / path.lstrip("/")
+        for folder in (own, *own.parents):
+            if folder.is_relative_to(root) and all((folder / name).exists() for name in names):
+                words = [word for name in names for word in (folder / name).read_text().split()]
+                if all(word.isdigit() for word in words):  # "max" and -1 mean no limit
+                    yield list(map(int, words))
+
+
+def cores(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
+    """Workers that fit the CPU affinity and a container's CPU and memory limits (v2 or v1)."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    bounds = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
+    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+        bounds += [math.ceil(quota / period) for quota, period in _limits(root, membership, *names)]
+    for name in ("memory.max", "memory.limit_in_bytes"):
+        # The parent and the dashboard together take about one worker's share.
+        bounds += [size // WORKER_BYTES - 1 for (size,) in _limits(root, membership, name)]
+    return max(1, min(bounds))
+
+
+def slots(device: str, jobs: int | None) -> list[str]:
+    """One device name per worker. GPUs are dealt out in turn."""
+    gpus = torch.cuda.device_count() if device != "cpu" and torch.cuda.is_available() else 0
+    if device == "cuda" and not gpus:
+        raise BadInput("device=cuda, but torch sees no GPU here. Use device=cpu or device=auto.")
+    if not gpus:
+        return ["cpu"] * (jobs or cores())
+    return [f"cuda:{slot % gpus}" for slot in range(jobs or min(cores(), WORKERS_PER_GPU * gpus))]

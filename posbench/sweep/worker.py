@@ -1,0 +1,108 @@
+"""What a worker does with its jobs, under any launcher: lock, run, and record what went wrong."""
+
+import traceback
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+
+import torch
+from filelock import FileLock, Timeout
+
+from posbench import plugins, records
+from posbench.config import LauncherSettings
+from posbench.training import machine, run, storage
+from posbench.training.job import Job
+from posbench.training.run import Stopped, Watcher
+from posbench.training.stacked import CannotStack
+
+
+def stacks(jobs: Sequence[Job], size: int) -> list[list[Job]]:
+    """Jobs that differ only in the seed, up to `size` together; the longest work comes first."""
+    alike = defaultdict(list)
+    for job in jobs:
+        alike[repr(replace(job.settings, seed=0))].append(job)
+    groups = [same[i : i + size] for same in alike.values() for i in range(0, len(same), size)]
+    return sorted(groups, key=lambda group: (-group[0].work, group[0].settings.seed))
+
+
+def _lock(job: Job) -> FileLock:
+    """The system releases it when its holder dies, so a killed sweep leaves no stale lock."""
+    job.folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(job.folder / ".lock", blocking=False)
+
+
+def is_busy(job: Job) -> bool:
+    """Whether another sweep is working on this run."""
+    try:
+        with _lock(job):
+            return False
+    except Timeout:
+        return True
+    except OSError:  # the worker will meet the same error, and report it
+        return False
+
+
+def record_failure(job: Job, error: str, details: str) -> None:
+    with suppress(OSError):  # a full disk is itself a common cause
+        records.write_bytes(job.folder / records.TRACEBACK, details.encode(errors="replace"))
+        records.write(job.folder, records.Failure(run=job.identity, label=job.label, error=error))
+
+
+def clear_failure(job: Job) -> None:
+    for name in (records.FAILURE, records.TRACEBACK):
+        (job.folder / name).unlink(missing_ok=True)
+
+
+@contextmanager
+def _failing(jobs: Sequence[Job], live: list[Job], watcher: Watcher) -> Iterator[None]:
+    """An error ends these jobs and spares the rest."""
+    try:
+        yield
+    except (Stopped, CannotStack):
+        raise
+    except Exception as error:
+        for job in jobs:
+            record_failure(job, plugins.describe(error), traceback.format_exc())
+            watcher.send("failed", job, plugins.describe(error))
+            live.remove(job)
+
+
+def _train(
+    live: list[Job], device: torch.device, launcher: LauncherSettings, watcher: Watcher
+) -> None:
+    by_step = defaultdict(list)
+    for job in filter(run.needs_training, live):
+        by_step[storage.checkpoint_progress(job.folder)[0]].append(job)
+    groups = list(by_step.values())
+    for group in groups:  # grows when a stack is split
+        try:
+            with _failing(group, live, watcher):
+                run.train(group, device, launcher, watcher)
+        except CannotStack as reason:
+            watcher.send("unstacked", group[0], str(reason))
+            groups += [[job] for job in group]
+
+
+def execute(
+    jobs: Sequence[Job], device_name: str, launcher: LauncherSettings, watcher: Watcher
+) -> None:
+    """Sends one of "done", "failed" or "busy" for each job, unless it raises `Stopped`."""
+    device, live = machine.prepare(device_name), list(jobs)
+    with ExitStack() as locks:
+        for job in jobs:
+            with _failing([job], live, watcher):
+                try:
+                    locks.enter_context(_lock(job))
+                except Timeout:
+                    watcher.send("busy", job)
+                    live.remove(job)
+                    continue
+                clear_failure(job)
+                for partial in job.folder.glob(".*.partial"):
+                    partial.unlink()
+        _train(live, device, launcher, watcher)
+        for job in list(live):
+            with _failing([job], live, watcher):
+                run.score(job, device, watcher)
+                watcher.send("done", job)

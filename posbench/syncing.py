@@ -1,0 +1,48 @@
+"""`posbench sync`: replay stored records to W&B. Nothing but the records is needed."""
+
+from pathlib import Path
+
+from rich.console import Console
+
+from posbench import dashboard, records
+from posbench.errors import BadInput
+from posbench.terminal import say
+
+
+def sync(folder: Path, console: Console) -> bool:
+    """Whether everything arrived."""
+    results = records.load([folder])
+    for problem in results.problems:
+        say(console, problem, "yellow")
+    if not (scored := results.scored()):
+        raise BadInput(f"{folder} holds no finished run.")
+    settings = dashboard.settings_for(results, mode="online")
+    if settings.mode == "disabled":
+        raise BadInput("WANDB_MODE=disabled leaves nothing to sync to. Unset it.")
+
+    with dashboard.Dashboard(folder, settings, console) as board:
+        board.headers = dashboard.headers([(run.settings, each.settings) for run, each in scored])
+        for run, evaluation in scored:
+            board.replay(run, evaluation)
+        tasks = {
+            run.settings["task"]["_name_"]: ["loss"]
+            if run.language_model
+            else ["exact_match", "loss"]
+            for run, _ in scored
+        }
+        name = f"posbench {folder.resolve().name}"
+        board.send({"do": "workspace", "name": name, "tasks": dict(sorted(tasks.items()))})
+
+    arrived = not board.count("warning")
+    where = f"project {settings.project}" if settings.mode == "online" else folder / "wandb"
+    if arrived:
+        say(
+            console,
+            f"{board.count('logged')} sent to {where}, {board.count('present')} already there.",
+        )
+    else:
+        say(console, "Not everything was sent. The same command sends the rest.", "bold")
+    for reply in board.replies:
+        if "link" in reply:
+            say(console, f"Workspace: {reply['link']}")
+    return arrived
