@@ -63,7 +63,7 @@ class Block(nn.Module):
             x, mixed = (part.flatten(0, 1).index_select(0, keep) for part in (x, mixed))
         attended = x + self._drop(self.out(mixed))
         inner = self.up(self.mlp_norm(x if self.settings.parallel else attended))
-        inner = F.relu(inner) if self.settings.activation == "relu" else F.gelu(inner)
+        inner = inner.relu_() if self.settings.activation == "relu" else F.gelu(inner)
         return attended + self._drop(self.down(inner))
 
 

@@ -11,7 +11,6 @@ from torch import Tensor
 from posbench.model.decoder import Decoder
 from posbench.schemes.base import Positions
 from posbench.training.assemble import Parts
-from posbench.training.batches import to_batch
 from posbench.training.loop import perturbed, probe_sequences, token_losses
 
 TOLERANCE = 1e-3
@@ -95,7 +94,7 @@ def keeps_no_state(parts: Parts) -> str | None:
 def trains_every_weight(parts: Parts) -> str | None:
     """gives every weight a gradient"""
     model = perturbed(parts.model).train()
-    token_losses(model, to_batch(probe_sequences(parts)), False).mean().backward()
+    token_losses(model, probe_sequences(parts)).mean().backward()
     idle = [
         name
         for name, weight in model.named_parameters()

@@ -43,6 +43,7 @@ class Positions:
     order: Tensor  # (B, T) how many tokens of its own sequence precede each token
     span: Tensor  # (B, T) its sequence's token count, fixed from the prompt alone
     packed: bool = False  # whether any row holds more than one sequence
+    id_bound: int | None = None  # every id is below this, if known without asking the device
     window: int | None = None  # how many tokens a query sees, itself included
     _memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
@@ -157,6 +158,13 @@ def softmax_attention(
         logits = torch.baddbmm(mask, q.flatten(0, 1), k.flatten(0, 1).mT, alpha=size**-0.5)
         return torch.bmm(logits.softmax(-1), v.flatten(0, 1)).unflatten(0, (rows, heads))
     return F.scaled_dot_product_attention(q, k, v, attn_mask=mask)
+
+
+def sum_to_query(x: Tensor, positions: Positions) -> Tensor:
+    """For x (B, H, T, T) that is 0 after the query: at each key, its sum from that key on."""
+    if x.shape[-1] <= SHORT_ROW:  # one product beats two flips, but grows with T³
+        return x @ positions.once("suffixes", lambda: (positions.distance >= 0).to(x.dtype))
+    return x.flip(-1).cumsum(-1).flip(-1)
 
 
 def look_up(table: Tensor, index: Tensor) -> Tensor:

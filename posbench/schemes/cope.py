@@ -6,7 +6,7 @@ p = the sum over t = j..i of σ(logit), capped; bias = q·e[p], interpolated bet
 import torch
 from torch import Tensor, nn
 
-from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.base import Positions, Scheme, Setup, sum_to_query
 from posbench.validation import Length
 
 
@@ -22,9 +22,10 @@ class Cope(Scheme):
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
         logits = (q * q.shape[-1] ** -0.5) @ k.mT + positions.mask
-        counted = logits.sigmoid().flip(-1).cumsum(-1).flip(-1).clamp(max=self.max_position)
+        counted = sum_to_query(logits.sigmoid(), positions).clamp(max=self.max_position)
         # A diverged run's NaN must reach the loss, not the index.
         below = counted.detach().nan_to_num().long().clamp(max=self.max_position - 1)
-        table = q @ self.table[layer]
-        bias = table.gather(-1, below).lerp(table.gather(-1, below + 1), counted - below)
+        table = self.table[layer]
+        value, slope = ((q @ part).gather(-1, below) for part in (table[:, :-1], table.diff()))
+        bias = value.addcmul(slope, counted - below)
         return (logits + bias).softmax(-1) @ v

@@ -6,7 +6,7 @@ i is the query's id, and a negative id difference counts by its size.
 import torch
 from torch import Tensor, nn
 
-from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.base import Positions, Scheme, Setup, look_up
 from posbench.validation import Length, Positive
 
 # Pairs that pass through the MLP at once. Its hidden layer is the peak of memory on long inputs.
@@ -35,5 +35,11 @@ class Fire(Scheme):
         return torch.cat(pieces).view(*ratio.shape, -1)
 
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
+        query, bound = positions.ids[:, None, :, None], positions.id_bound
         size = positions.once((self, "size"), lambda: positions.delta.abs())
-        return self._profile(layer, positions.ids[:, :, None], size[:, 0]).permute(0, 3, 1, 2)
+        if bound is None or bound**2 >= size.numel():
+            return self._profile(layer, query[:, 0], size[:, 0]).permute(0, 3, 1, 2)
+        # There are fewer pairs of ids than of tokens, so the MLP sees each pair of ids once.
+        ids = torch.arange(bound, device=hidden.device)
+        table = self._profile(layer, ids[:, None], ids).flatten(0, 1).T
+        return look_up(table, positions.once((self, "cell"), lambda: query * bound + size))

@@ -7,7 +7,7 @@ attend to itself, and the weights may sum to less than 1.
 from torch import Tensor
 from torch.nn import functional as F
 
-from posbench.schemes.base import Positions, Scheme
+from posbench.schemes.base import Positions, Scheme, sum_to_query
 
 
 class StickBreaking(Scheme):
@@ -16,8 +16,10 @@ class StickBreaking(Scheme):
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
-        earlier = positions.once(self, lambda: positions.visible & (positions.distance > 0))
+        earlier = positions.once(
+            self, lambda: (positions.visible & (positions.distance > 0)).float()
+        )
         z = (q * q.shape[-1] ** -0.5) @ k.mT
         # ln σ(z) = z − softplus(z) and ln(1 − σ(z)) = −softplus(z), so one sum from j on does both.
-        spent = (F.softplus(z) * earlier).flip(-1).cumsum(-1).flip(-1)
+        spent = sum_to_query(F.softplus(z) * earlier, positions)
         return ((z - spent).clamp(max=0).exp() * earlier) @ v

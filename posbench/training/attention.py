@@ -35,9 +35,9 @@ def attention_weights(parts: Parts, sequence: Sequences) -> Tensor:
         layers.append(attend(layer, q, k, identity, hidden, positions)[0])
         return attend(layer, q, k, v, hidden, positions)
 
-    batch = to_batch(sequence).to(model.device)
+    batch = to_batch(sequence, model.device)
     with patch.object(model.scheme, "attend", watched):
-        model(batch.tokens, batch.positions(packed=False))
+        model(batch.tokens, batch.positions)
     return torch.stack(layers).cpu()
 
 

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, insort
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,19 +19,12 @@ CHUNK_STEPS = 16
 BREAK_EVEN_TOKENS = 96
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True)
+class Batch:
     tokens: Tensor  # (B, T)
-    ids: Tensor  # (B, T)
-    order: Tensor  # (B, T)
-    span: Tensor  # (B, T)
+    positions: Positions
     scored: Tensor  # (N,) flat indices of the tokens that have a target
     targets: Tensor  # (N,)
-
-    def positions(self, packed: bool) -> Positions:
-        return Positions(ids=self.ids, order=self.order, span=self.span, packed=packed)
-
-    def to(self, device: torch.device) -> "Batch":
-        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
 
 
 def _best_fit(sizes: Array, width: int) -> tuple[Array, int]:
@@ -58,7 +50,8 @@ def _pack(sizes: Array) -> tuple[Array, int, int]:
     return min(layouts, key=lambda layout: layout[1] * layout[2] * (layout[2] + BREAK_EVEN_TOKENS))
 
 
-def to_batch(sequences: Sequences, packed: bool = False) -> Batch:
+def to_batch(sequences: Sequences, device: torch.device, packed: bool = False) -> Batch:
+    """A batch serves one forward pass, since its positions remember what that pass computed."""
     sizes = sequences.sizes
     rows, width = len(sizes), int(sizes.max())
     starts = np.arange(rows) * width
@@ -76,8 +69,14 @@ def to_batch(sequences: Sequences, packed: bool = False) -> Batch:
         sequences.targets[source, order],
     ]
     scored = np.flatnonzero(flat[4] != UNSCORED)
-    grids = torch.from_numpy(flat[:4]).view(4, rows, width)
-    return Batch(*grids, torch.from_numpy(scored), torch.from_numpy(flat[4, scored]))
+    grids, labels = (
+        torch.from_numpy(array).to(device, non_blocking=True)
+        for array in (flat[:4], np.stack([scored, flat[4, scored]]))
+    )
+    tokens, ids, orders, span = grids.view(4, rows, width)
+    bound = int(flat[1].max()) + 1
+    positions = Positions(ids=ids, order=orders, span=span, packed=packed, id_bound=bound)
+    return Batch(tokens, positions, *labels)
 
 
 @dataclass

@@ -42,8 +42,8 @@ def teacher_forced(
     """(count, T) whether each prediction is wrong, and its loss. Both are 0 where unscored."""
     wrong, losses = [], []
     for part in _batches(model, sequences):
-        batch = to_batch(part).to(model.device)
-        logits = model(batch.tokens, batch.positions(packed=False), batch.scored)
+        batch = to_batch(part, model.device)
+        logits = model(batch.tokens, batch.positions, batch.scored)
         wrong.append(logits.argmax(-1) != batch.targets)
         losses.append(F.cross_entropy(logits, batch.targets, reduction="none"))
         tick()
@@ -64,8 +64,8 @@ def greedy(parts: Parts, sequence: Sequences, length: int) -> list[int]:
         if parts.ids.reads_tokens:
             ids = parts.ids.assign(np.random.default_rng(0), tokens, sequence.spans, length, False)
         prefix = replace(sequence, tokens=tokens, ids=ids, sizes=np.array([size]))
-        batch = to_batch(prefix).to(parts.model.device)
-        answer.append(int(parts.model(batch.tokens, batch.positions(False))[0, -1].argmax()))
+        batch = to_batch(prefix, parts.model.device)
+        answer.append(int(parts.model(batch.tokens, batch.positions)[0, -1].argmax()))
         if answer[-1] == end:
             break
         tokens[0, size : size + 1] = answer[-1]

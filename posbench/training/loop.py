@@ -12,7 +12,7 @@ from posbench.config import RunSettings
 from posbench.model.decoder import Decoder
 from posbench.records import Curve
 from posbench.training.assemble import Parts, assemble
-from posbench.training.batches import Batch, TrainingData, to_batch
+from posbench.training.batches import TrainingData, to_batch
 from posbench.training.optimizer import Optimizer
 from posbench.training.sequences import Sequences
 from posbench.training.streams import Stream, seeded, torch_seed
@@ -21,8 +21,9 @@ CURVE_POINTS = 100
 DIVERGED_LOSS = 100.0  # nats a token; guessing among a million tokens would cost 14
 
 
-def token_losses(model: Decoder, batch: Batch, packed: bool) -> Tensor:
-    logits = model(batch.tokens, batch.positions(packed), batch.scored)
+def token_losses(model: Decoder, sequences: Sequences, packed: bool = False) -> Tensor:
+    batch = to_batch(sequences, model.device, packed)
+    logits = model(batch.tokens, batch.positions, batch.scored)
     return F.cross_entropy(logits, batch.targets, reduction="none")
 
 
@@ -47,15 +48,14 @@ def packs_soundly(parts: Parts) -> bool:
     """
     model, sequences = perturbed(parts.model), probe_sequences(parts)
     together, apart = (
-        token_losses(model, to_batch(sequences, packed), packed).sort().values
-        for packed in (True, False)
+        token_losses(model, sequences, packed).sort().values for packed in (True, False)
     )
     return torch.allclose(together, apart, atol=1e-4, rtol=1e-4)
 
 
 def _gains_from_packing(parts: Parts) -> bool:
     sequences = probe_sequences(parts)
-    return len(to_batch(sequences, packed=True).tokens) < len(sequences)
+    return len(to_batch(sequences, parts.model.device, packed=True).tokens) < len(sequences)
 
 
 class Trainer:
@@ -87,9 +87,8 @@ class Trainer:
         torch.default_generator.manual_seed(self.dropout_seed + self.step)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(self.dropout_seed + self.step)
-        batch = to_batch(self.data[0].at(self.step), self.packed).to(self.device)
         with self.autocast():
-            loss = token_losses(self.models[0], batch, self.packed).mean()
+            loss = token_losses(self.models[0], self.data[0].at(self.step), self.packed).mean()
         gradients = torch.autograd.grad(loss, self.trained, materialize_grads=True)
         scalars = self.optimizer.scalars(self.step).to(self.device, non_blocking=True)
         self.optimizer.step(torch.cat([g.flatten() for g in gradients])[None], scalars)

@@ -16,7 +16,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from posbench.config import RunSettings
 from posbench.schemes.base import Positions
 from posbench.tasks.base import Array
-from posbench.training.batches import to_batch
 from posbench.training.loop import Trainer, token_losses
 from posbench.training.sequences import UNSCORED, Sequences
 
@@ -82,7 +81,7 @@ class StackedTrainer(Trainer):
             raise CannotStack(str(error).partition("\n")[0]) from error
         with torch.no_grad():
             alone = [
-                token_losses(model, to_batch(data.at(0)).to(self.device), False).mean()
+                token_losses(model, data.at(0)).mean()
                 for model, data in zip(self.models, self.data, strict=True)
             ]
         if not torch.allclose(stacked, torch.stack(alone), atol=1e-4):

@@ -1,0 +1,1 @@
+"""The benchmark behind docs/speed.md. Start it with scripts/benchmark."""
