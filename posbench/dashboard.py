@@ -26,19 +26,18 @@ from posbench.terminal import say
 if TYPE_CHECKING:
     from posbench.training.job import Job
 
-PATIENCE_SECONDS = 30  # without a sign of life from the tracker, once the sweep is over
+PATIENCE_SECONDS = 20  # without a sign of life from the tracker, once the sweep is over
 
 Message = dict[str, Any]
 Settings = dict[str, Any]
 
 
 def settings_for(results: records.Results, mode: str | None = None) -> WandbSettings:
-    """The environment's choices, else those that the sweep was run with."""
-    stored = next((sweep.wandb for sweep in results.sweeps.values() if sweep.wandb), {})
+    """The environment's choices, else those that the sweep was last run with."""
     values = {"mode": "offline", "project": "posbench", "entity": None}
-    values |= {key: stored[key] for key in values if key in stored}
-    # A folder may be someone else's, so its own word is not enough to upload anything.
-    values["mode"] = mode or ("disabled" if values["mode"] == "disabled" else "offline")
+    for sweep in results.sweeps.values():
+        values |= {key: sweep.wandb[key] for key in values if key in sweep.wandb}
+    values["mode"] = mode or values["mode"]
     values |= {key: value for key in values if (value := os.environ.get(f"WANDB_{key.upper()}"))}
     return parse(WandbSettings, "wandb", values)
 
@@ -71,7 +70,9 @@ def _curve(curve: records.Curve) -> list[tuple[int, float]]:
 
 
 class Dashboard:
-    def __init__(self, folder: Path, settings: WandbSettings, console: Console) -> None:
+    def __init__(
+        self, folder: Path, settings: WandbSettings, console: Console, or_offline: bool = True
+    ) -> None:
         self.console = console
         self.headers: dict[str, Message] = {}
         self.outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
@@ -89,7 +90,7 @@ class Dashboard:
             text=True,
             start_new_session=True,  # out of Ctrl-C's reach; it ends when its input does
         )
-        self.send(vars(settings) | {"folder": str(folder.resolve())})
+        self.send(vars(settings) | {"folder": str(folder.resolve()), "or_offline": or_offline})
         threading.Thread(target=self._write, args=[self.process.stdin], daemon=True).start()
         self.reader = threading.Thread(target=self._read, args=[self.process.stdout], daemon=True)
         self.reader.start()

@@ -287,7 +287,8 @@ class Results:
 
 
 def _contents(folder: Path) -> Iterator[tuple[bytes, str, Path]]:
-    for path in [*sorted(folder.glob("sweeps/*.json")), *sorted(folder.glob("runs/*/*.json"))]:
+    oldest_first = sorted(folder.glob("sweeps/*.json"), key=os.path.getmtime)
+    for path in [*oldest_first, *sorted(folder.glob("runs/*/*.json"))]:
         try:
             if not path.name.startswith("."):  # such as the ._ twins in archives made on macOS
                 yield path.read_bytes(), str(path), path.parent

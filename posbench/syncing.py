@@ -20,7 +20,7 @@ def sync(folder: Path, console: Console) -> bool:
     if settings.mode == "disabled":
         raise BadInput("WANDB_MODE=disabled leaves nothing to sync to. Unset it.")
 
-    with dashboard.Dashboard(folder, settings, console) as board:
+    with dashboard.Dashboard(folder, settings, console, or_offline=False) as board:
         board.headers = dashboard.headers([(run.settings, each.settings) for run, each in scored])
         for run, evaluation in scored:
             board.replay(run, evaluation)

@@ -10,12 +10,13 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import wandb
 from filelock import FileLock
+
+from posbench import records
 
 CONNECT_SECONDS = 5
 ORPHAN_SECONDS = 15  # how long it goes on after the sweep that started it was killed
@@ -29,7 +30,7 @@ def _metric(task: str, name: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_]', '_', task)}/{name}"
 
 
-def _reachable() -> str | None:
+def _unreachable() -> str | None:
     """Why the service cannot be used, if it cannot. Its client would retry for minutes."""
     answer: queue.SimpleQueue[str | None] = queue.SimpleQueue()
 
@@ -52,14 +53,12 @@ class Tracker:
         self.folder, self.mode = Path(settings["folder"]), settings["mode"]
         self.project, self.entity = settings["project"], settings["entity"]
         self.open: dict[str, tuple[Any, int]] = {}  # each run, and the last step it has
-        # Checked here, because the client also rejects a bad WANDB_MODE that a setting overrides.
+        # The client reads these too, and would reject a bad WANDB_MODE that a setting overrides.
         os.environ["WANDB_MODE"] = self.mode
         os.environ["WANDB_DIR"] = str(self.folder)
 
-    def connect(self) -> Iterator[Message]:
-        if self.mode == "online" and (reason := _reachable()):
-            self.mode = os.environ["WANDB_MODE"] = "offline"
-            yield {"warning": f"cannot go online ({reason}). Logging offline instead."}
+    def go_offline(self) -> None:
+        self.mode = os.environ["WANDB_MODE"] = "offline"
 
     def _init(self, message: Message, job_type: str) -> Any:
         return wandb.init(
@@ -117,7 +116,7 @@ class Tracker:
         logged = self.folder / "wandb" / "logged"
         logged.mkdir(parents=True, exist_ok=True)
         marker = logged / message["id"]
-        with FileLock(logged / ".lock"):
+        with FileLock(f"{marker}.lock"):
             if self.mode == "offline" and marker.exists():
                 return {"present": message["id"]}
             run = start()
@@ -155,8 +154,13 @@ class Tracker:
     def workspace(self, message: Message) -> Message:
         if self.mode != "online":
             return {}
-        view = workspace(self.entity or wandb.Api().default_entity, self.project, message)
-        return {"link": view.save().url}
+        # Saving always makes a new view, so the link to an equal one is remembered.
+        entity = self.entity or wandb.Api().default_entity
+        which = records.digest([wandb.setup().settings.base_url, entity, self.project, message])
+        saved = self.folder / "wandb" / f"workspace-{which}.txt"
+        if not saved.exists():
+            records.write_bytes(saved, workspace(entity, self.project, message).save().url.encode())
+        return {"link": saved.read_text()}
 
 
 def workspace(entity: Any, project: str, message: Message) -> Any:
@@ -193,14 +197,18 @@ def main() -> None:
     def reply(message: Message) -> None:
         print(json.dumps(message), file=replies, flush=True)
 
-    tracker = Tracker(json.loads(sys.stdin.readline()))
-    for warning in tracker.connect():
-        reply(warning)
+    tracker = Tracker(settings := json.loads(sys.stdin.readline()))
+    if tracker.mode == "online" and (reason := _unreachable()):
+        if not settings["or_offline"]:
+            reply({"warning": f"cannot go online: {reason}."})
+            os._exit(0)  # an orderly exit would wait for the unanswered request
+        reply({"warning": f"cannot go online: {reason}. Logging offline instead."})
+        tracker.go_offline()
     for message in map(json.loads, sys.stdin):
         try:
             reply(getattr(tracker, message["do"])(message))
         except Exception as error:  # the client's errors are many, and none may cost a result
-            reason = str(error).partition("\n")[0]
+            reason = str(error).partition("\n")[0] or type(error).__name__
             reply({"warning": f"{message['name']} was not logged: {reason}"})
             sys.exit(1)
     for run, _ in tracker.open.values():

@@ -1,0 +1,185 @@
+"""What the tests build their cases from."""
+
+import subprocess
+import sys
+import textwrap
+import time
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from posbench import records
+from posbench.schemes.base import Positions, Setup
+from posbench.sweep import grid, plan
+from posbench.sweep.catalog import Catalog
+from posbench.training.assemble import assemble
+
+ROOT = Path(__file__).parent.parent
+CATALOG = Catalog()
+SCHEMES = sorted(CATALOG.files["scheme"])
+TASKS = sorted(CATALOG.files["task"])
+CPU = torch.device("cpu")
+TINY = [
+    "model=tiny",
+    "task.train_length=4",
+    "train.steps=5",
+    "train.batch_size=16",
+    "eval.examples=16",
+]
+COMMAND = [sys.executable, "-m", "posbench"]
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def make_plan(*overrides, config_dir=None, out="out"):
+    catalog = Catalog(config_dir) if config_dir else CATALOG
+    catalog.base["wandb"]["mode"] = "disabled"
+    return plan.make(grid.read(overrides, catalog), Path(out))
+
+
+@cache
+def job(*overrides, config_dir=None):
+    (only,) = make_plan(*overrides, config_dir=config_dir).jobs
+    return only
+
+
+def parts(*overrides, config_dir=None):
+    return assemble(job(*overrides, config_dir=config_dir).settings)
+
+
+def scheme(name, *, heads=4, head_size=8, width=32, layers=4, train_tokens=32, **options):
+    setup = Setup(
+        width=width,
+        layers=layers,
+        heads=heads,
+        head_size=head_size,
+        train_tokens=train_tokens,
+        train_ids=train_tokens,
+        eval_ids=2 * train_tokens,
+    )
+    torch.manual_seed(0)
+    values = CATALOG.option("scheme", name) | options
+    return CATALOG.component("scheme", name, values).build(setup)
+
+
+def positions(ids):
+    ids = torch.arange(ids)[None] if isinstance(ids, int) else torch.tensor([ids])
+    order = torch.arange(ids.shape[1])[None]
+    return Positions(ids=ids, order=order, span=torch.full_like(ids, ids.shape[1]))
+
+
+def write(folder, files):
+    for name, text in files.items():
+        path = Path(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).encode())
+    return Path(folder)
+
+
+def plug_in(folder, body, name="mine"):
+    """A config folder with one scheme, given the body of its class."""
+    header = "import os, signal, torch\nfrom posbench import Scheme\n\nclass Mine(Scheme):\n"
+    code = header + textwrap.indent(textwrap.dedent(body), "    ")
+    return write(folder, {f"{name}.py": code, f"scheme/{name}.yaml": f"_target_: {name}.Mine"})
+
+
+def start(*arguments, **options):
+    """The command line as a real process, in a process group of its own."""
+    return subprocess.Popen(
+        [*COMMAND, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+        **options,
+    )
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return result
+
+
+def weights(folder):
+    return {path.parent.name: path.read_bytes() for path in folder.glob("runs/*/*weights*")}
+
+
+def synthetic(
+    scheme="nope", task="copy", seed=0, unseen=0.5, seen=1.0, *, lengths=None, evaluation=(), **more
+):
+    """A run and its evaluation, with made-up scores. `more` holds dotted settings and flags."""
+    diverged, text = more.pop("diverged", False), task == "text"
+    ids = more.pop("positions", "sequential")
+    settings = job(*TINY).settings.stored() | {"seed": seed}
+    for group, name in {"scheme": scheme, "task": task, "positions": ids}.items():
+        settings[group] |= {"_name_": name}
+    for key, value in more.items():
+        group, _, leaf = key.partition(".")
+        settings[group] |= {leaf: value}
+    trained = settings["task"]["train_length"]
+    default = list(range(1, 2 * trained + 1))
+
+    def score(length):
+        value = seen if length <= trained else unseen
+        value = value[length - trained - 1] if isinstance(value, list) else value
+        if diverged or value is None:
+            return records.Score(length=length, status="diverged" if diverged else "out_of_range")
+        accuracy = {} if text else {"exact_match": value, "token_accuracy": value}
+        loss = value if text else 1 - value
+        return records.Score(length=length, status="ok", examples=16, loss=loss, **accuracy)
+
+    run = records.Run(
+        run=records.digest(settings),
+        settings=settings,
+        locations={},
+        status="diverged" if diverged else "ok",
+        assisted=ids in ("coupled", "abacus"),
+        language_model=text,
+        cost=records.Cost(
+            weights=1000 + len(scheme),
+            scheme_weights=len(scheme),
+            rotated=(rotated := int(8 * more.get("scheme.fraction", 0))),
+            table_bytes=1024 * rotated,
+        ),
+        curve=records.Curve(step=[1, 2], loss=[2.0, 1.0], peak=[2.0, 1.0]),
+        seconds=len(scheme),
+        versions={"posbench": "0", "torch": "0"},
+        hardware="none",
+    )
+    scored = records.Evaluation(
+        run=run.run,
+        settings=job(*TINY).evaluations[0].stored()
+        | {"lengths": lengths or default, **dict(evaluation)},
+        default_lengths=lengths is None,
+        scores=[score(length) for length in lengths or default],
+        mistakes=[],
+        seconds=0,
+    )
+    return run, scored
+
+
+def results_of(pairs, claims=(), **stated):
+    results = records.Results()
+    planned = {run.run: "label" for run, _ in pairs}
+    sweep = records.Sweep(command=["run"], runs=planned, claims=list(claims), **stated)
+    for record in [sweep, *(record for pair in pairs for record in pair)]:
+        results.add(record, Path())
+    return results
+
+
+def store(folder, pairs, claims=(), **stated):
+    (sweep,) = results_of(pairs, claims, **stated).sweeps.values()
+    records.write(folder / "sweeps", sweep)
+    for pair in pairs:
+        for record in pair:
+            records.write(records.run_folder(folder, pair[0].settings), record)
+    return folder

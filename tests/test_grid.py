@@ -1,0 +1,296 @@
+"""From a command line and YAML files to runs, and the refusals on the way."""
+
+import pytest
+from kit import CATALOG, SCHEMES, TASKS, job, make_plan, plug_in, write
+
+from posbench import config
+from posbench.errors import BadInput
+from posbench.sweep import resources
+
+PRESET = """# @package _global_
+defaults:
+  - override /model: tiny
+
+scheme:
+  fraction: 0.5
+train:
+  lr: 1e-3
+
+hydra:
+  sweeper:
+    params:
+      scheme: partial_rope
+      seed: 0,1
+"""
+
+
+def labels(*overrides, **options):
+    return [each.label for each in make_plan(*overrides, **options).jobs]
+
+
+@pytest.fixture
+def presets(tmp_path):
+    files = {
+        "a.yaml": PRESET,
+        "b.yaml": "hydra: {sweeper: {params: {seed: [7, 8], eval.lengths: [3, 9]}}}",
+        "c.yaml": "defaults: [a]\nper_task: {sort: {train.steps: 7}}",
+        "fractions.yaml": PRESET + "      scheme.fraction: 0.5,1\n",
+    }
+    return {"config_dir": write(tmp_path / "experiment", files).parent}
+
+
+def test_without_an_experiment_the_grid_is_exactly_what_is_named():
+    assert labels("scheme=nope", "task=copy") == ["copy / nope / seed 0"]
+    assert len(labels("scheme=nope,rope", "task=copy,sort", "seed=range(5)")) == 20
+    assert len(labels("scheme=glob(*)")) == len(SCHEMES)
+    assert len(labels("task=glob(*,exclude=text)")) == len(TASKS) - 1
+
+
+@pytest.mark.parametrize("name", sorted(CATALOG.files["experiment"]))
+def test_every_preset_plans_whole(name):
+    plan = make_plan(f"experiment={name}")
+    assert plan.jobs and not plan.skipped
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        "train.lr=1e-3,0.001",
+        "scheme.base=500,500.0",
+        "model.head_size=null,16",
+        "scheme=rope,RoPE",
+        "train.optimizer=adamw,AdamW",
+        "train.steps=1e3,1000",
+    ],
+)
+def test_two_spellings_of_one_value_are_one_run(spellings):
+    assert len(labels("scheme=rope", spellings)) == 1
+
+
+@pytest.mark.parametrize("prefix", ["", "+", "++"])
+def test_the_command_line_replaces_a_presets_axis(presets, prefix):
+    (only,) = make_plan(f"{prefix}experiment=a", f"{prefix}seed=7", **presets).jobs
+    settings = only.settings
+    assert (settings.seed, settings.train.lr, settings.model.width) == (7, 0.001, 32)
+
+
+def test_a_presets_key_is_dropped_for_another_scheme_and_equal_runs_merge(presets):
+    assert len(labels("experiment=fractions", **presets)) == 4
+    assert len(labels("experiment=fractions", "scheme=nope", **presets)) == 2
+
+
+def test_several_presets_each_expand_and_a_yaml_list_sweeps(presets):
+    jobs = make_plan("+experiment=a,b", **presets).jobs
+    assert [each.settings.seed for each in jobs] == [0, 1, 7, 8]
+    assert jobs[-1].evaluations[0].lengths == (3, 9)
+
+
+def test_per_task_settings_apply_to_their_task_and_yield_to_the_command_line(presets):
+    def steps(*more):
+        plan = make_plan("experiment=c", "task=copy,sort", "seed=0", *more, **presets)
+        return [each.settings.train.steps for each in plan.jobs]
+
+    assert (steps(), steps("train.steps=3")) == ([1000, 7], [3, 3])
+
+
+def test_a_model_named_on_the_command_line_beats_a_presets_size():
+    chosen = ("experiment=quick", "scheme=nope", "task=copy")
+    assert job(*chosen, "model=medium").settings.model.layers == 4
+    assert job(*chosen, "model=hybrid").settings.model.layers == 3
+
+
+def test_a_key_applies_where_it_exists():
+    assert labels("scheme=rope,nope", "scheme.base=500,9") == [
+        "copy / rope base=500 / seed 0",
+        "copy / rope base=9 / seed 0",
+        "copy / nope / seed 0",
+    ]
+
+
+def test_interpolations_are_resolved():
+    assert job("model.layers=2", "model.heads=${model.layers}").settings.model.heads == 2
+
+
+def test_a_sweep_over_evaluations_trains_once():
+    assert len(job("scheme=rope", "eval.extension=none,yarn", "eval.examples=8,9").evaluations) == 4
+
+
+def test_the_default_scale_is_the_evaluated_over_the_trained_tokens():
+    (wanted,) = job("scheme=rope", "eval.extension=linear", "eval.lengths=[54,3]").evaluations
+    assert (wanted.lengths, wanted.scale) == ((3, 54), 110 / 22)
+
+
+def test_combinations_that_do_not_apply_are_skipped_and_listed():
+    plan = make_plan("scheme=nope,rope", "task=copy,sort", "positions=coupled")
+    assert [each.label for each in plan.jobs] == ["copy / rope / seed 0"]
+    assert sum(map(len, plan.skipped.values())) == 3
+
+
+def test_identity_follows_what_determines_the_weights_and_nothing_else():
+    usual = job("scheme=rope").identity
+    unchanged = ["eval.examples=3", "device=cpu", "wandb.project=x", "launcher.stack=2"]
+    changed = ["seed=1", "train.precision=bfloat16", "scheme.base=9", "task.symbols=9"]
+    assert {job("scheme=rope", each).identity for each in unchanged} == {usual}
+    assert len({usual, *(job("scheme=rope", each).identity for each in changed)}) == 5
+
+
+def test_a_setting_added_later_keeps_the_identity_at_its_old_value(monkeypatch):
+    old, new = job().settings, job("model.qk_norm=true").settings
+    monkeypatch.setitem(config.ADDED_SETTINGS, "model.qk_norm", False)
+    assert "qk_norm" not in old.stored()["model"]
+    assert new.stored()["model"]["qk_norm"] is True
+
+
+def test_a_corpus_counts_by_its_content_not_its_place(tmp_path):
+    write(tmp_path, {"é a.txt": "words " * 900, "b.txt": "words " * 900, "c.txt": "other " * 900})
+    a, b, c = (
+        job("task=text", f"task.path='{tmp_path / name}'").identity
+        for name in ("é a.txt", "b.txt", "c.txt")
+    )
+    assert a == b != c
+
+
+@pytest.mark.parametrize("name", ["a.yaml", "a.yml", "a.YAML"])
+def test_a_file_saved_on_windows_gives_the_same_runs(presets, tmp_path, name):
+    saved = f"\n{PRESET}\n\n".replace("\n", "\r\n").encode("utf-8-sig")
+    folder = write(tmp_path / "mes expériences", {f"Experiment/{name}": saved})
+    clean, typed = (
+        make_plan("experiment=a", **where) for where in (presets, {"config_dir": folder})
+    )
+    assert [each.identity for each in typed.jobs] == [each.identity for each in clean.jobs]
+
+
+def test_a_users_file_can_extend_a_built_in(tmp_path):
+    write(tmp_path, {"scheme/slow.yaml": "defaults: [rope]\nbase: 500", "model/m.yaml": "width: 8"})
+    settings = job("scheme=slow", "model=m", config_dir=tmp_path).settings
+    assert (settings.scheme.options["base"], settings.model.width, settings.model.heads) == (
+        500,
+        8,
+        4,
+    )
+
+
+REFUSED = {
+    "scheme=ropee": "Did you mean 'rope'?",
+    "task=cpoy": "Did you mean 'copy'?",
+    "experiment=quik": "Did you mean 'quick'?",
+    "schem=rope": "Did you mean 'scheme'?",
+    "train.stepz=5": "Did you mean 'train.steps'?",
+    "lr=0.1": "Did you mean 'train.lr'?",
+    "scheme=rope scheme.layout=hafl": "Did you mean 'half'?",
+    "scheme=mix scheme.inner=[rope,alibbi]": "Did you mean 'alibi'?",
+    "wandb.mode=ofline": "Did you mean 'offline'?",
+    "task=addition eval.test_set=carry": "Did you mean 'carries'?",
+    "scheme=nope scheme.fraction=0.5": "It is a key of scheme=partial_rope",
+    "scheme=glob(zz*)": "match nothing",
+    "seed=range(0)": "match nothing",
+    "seed=range(0,5,0)": "step",
+    "eval.lengths=4,8": "'eval.lengths=[4,8]'",
+    "eval.lengths=[]": "at least 1",
+    "scheme=[nope,rope]": "scheme=nope,rope",
+    "seed=[0,1]": "no brackets",
+    "task=text task.path=café.txt": "\"task.path='café.txt'\"",
+    "task=text task.path=missing.txt": "does not exist",
+    "hydra/launcher=submitit_slurm": "launcher=slurm",
+    "rope": "KEY=VALUE",
+    "~seed": "cannot be deleted",
+    "device=cpu,cuda": "cannot be swept",
+    "device=cuda": "no GPU",
+    "model.heads=5": "does not divide model.width=64",
+    "model.kv_heads=3": "does not divide",
+    "train.steps=0": "train.steps=0: should be greater than or equal to 1",
+    "train.steps=true": "should be a number",
+    "train.lr=-1": "greater than 0",
+    "train.lr=nan": "finite",
+    "train.lr=${nothing}": "nothing",
+    "scheme=partial_rope scheme.fraction=0.01": "rotates no pair",
+    "scheme=learned scheme.size=5": "Raise scheme.size",
+    "scheme=nope eval.extension=yarn": "rotary schemes only",
+    "scheme=rope eval.scale=2": "no effect",
+    "scheme=rope task=sort positions=coupled": "coupled ids",
+    "scheme=nope positions=randomized": "reads ids",
+    "scheme=alibi model=recurrent": "no attention",
+    "task=scan task.train_length=47": "nearest below",
+    "wandb.project=a/b": "wandb.project",
+    "seed=range(100000000)": "limit of 20,000",
+    "seed=shuffle(range(100000000))": "limit of 20,000",
+    "seed=range(9999) train.steps=range(1,9999)": "limit is 20,000",
+    "task.train_length=1000000000": "less than or equal to 16384",
+    "task.train_length=9000": "limit is",
+    "model.width=1000000": "limit is 2,000,000,000",
+    "train.batch_size=65536 task.train_length=1000": "limit is",
+    "--config-dir nowhere": "not a folder",
+    "--config-dir .": "none of the folders",
+    "seed=0 --out /dev/null/results": "Cannot write",
+}
+
+
+@pytest.mark.parametrize("typed", REFUSED)
+def test_bad_input_gets_a_short_message_and_nothing_is_written(posbench, tmp_path, typed):
+    status, _, err = posbench("run", *typed.split())
+    assert (status, len(err.splitlines())) == (2, 1)
+    assert REFUSED[typed] in err
+    assert not list(tmp_path.iterdir())
+
+
+CLAIM = "claims: [{claim: c, metric: unseen, against: {scheme: rope}, "
+BAD_FILES = [
+    ({"scheme/x.yaml": "a: [1"}, "not valid YAML"),
+    ({"scheme/x.yaml": "a: 1\na: 2"}, "duplicate key"),
+    ({"scheme/x.yaml": "- 1"}, "not a list"),
+    ({"scheme/x.yaml": ""}, "_target_"),
+    ({"scheme/x.yaml": "a: é".encode("utf-16")}, "UTF-8"),
+    ({"scheme/x.yaml": "", "scheme/x.yml": ""}, "Both"),
+    ({"scheme/x.yaml": "defaults: [x]"}, "cycle"),
+    ({"scheme/x.yaml": "defaults: [mix]\ninner: x"}, "back to itself"),
+    ({"scheme/x.yaml": "defaults: [rope]\nbaes: 1"}, "Did you mean 'scheme.base'?"),
+    ({"scheme/x.yaml": "_target_: gone.X"}, "no gone.py"),
+    ({"scheme/x.yaml": "_target_: x.Mien", "x.py": "class Mine: ..."}, "Did you mean 'Mine'?"),
+    ({"scheme/x.yaml": "_target_: x.Mine", "x.py": "class Mine: ..."}, "should subclass Scheme"),
+    ({"scheme/x.yaml": "_target_: x.Mine", "x.py": "\ndef"}, "x.py, line 2"),
+    ({"model/x.yaml": "widht: 8"}, "Did you mean 'model.width'?"),
+    ({"experiment/x.yaml": "trian: {steps: 5}"}, "Did you mean 'train.steps'?"),
+    ({"experiment/x.yaml": CLAIM + "group: {scheme: nope}}]"}, "direction or a margin"),
+    ({"experiment/x.yaml": CLAIM + "group: {scheme: nop}, margin: 1}]"}, "Did you mean 'nope'?"),
+]
+
+
+@pytest.mark.parametrize(("files", "cause"), BAD_FILES)
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, files, cause):
+    group = next(iter(files)).partition("/")[0]
+    with pytest.raises(BadInput) as refusal:
+        make_plan(f"{group}=x", config_dir=write(tmp_path, files))
+    assert cause in str(refusal.value)
+
+
+def test_a_plug_in_joins_a_glob(tmp_path):
+    assert "copy / mine / seed 0" in labels("scheme=glob(*)", config_dir=plug_in(tmp_path, "pass"))
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "workers"),
+    [
+        ("0::/job/step", {"job/cpu.max": "250000 100000", "job/step/cpu.max": "max 100000"}, 3),
+        (
+            "3:cpu:/docker/1",
+            {"cpu/cpu.cfs_quota_us": "100000", "cpu/cpu.cfs_period_us": "50000"},
+            2,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+        ("0::/", {"memory.max": str(3 * 2**30)}, 5),
+        ("0::/", {"memory.max": "1"}, 1),
+    ],
+)
+def test_workers_fit_the_affinity_and_the_container(
+    tmp_path, monkeypatch, membership, files, workers
+):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(8)), raising=False)
+    write(tmp_path, files | {"membership": membership})
+    assert resources.cores(tmp_path, tmp_path / "membership") == workers
+
+
+def test_gpus_are_shared_among_the_workers(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    assert resources.slots("auto", 3) == ["cuda:0", "cuda:1", "cuda:0"]
+    assert resources.slots("cpu", 2) == ["cpu", "cpu"]

@@ -1,0 +1,143 @@
+"""The package as a whole: import directions, the wheel, stored formats, docs and published runs."""
+
+import ast
+import os
+import re
+import shlex
+import shutil
+import site
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from kit import ROOT, SCHEMES, TASKS, make_plan, write
+
+from posbench import load_results, records
+from posbench.report import screen, tables
+from posbench.report.command import table_files
+from posbench.report.contents import compile_report
+from posbench.terminal import stdout
+
+FIXTURES = ROOT / "tests" / "stored"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+LAYERS = {  # what each package may import from the others
+    "tasks": set(),
+    "schemes": {"tasks.base"},
+    "model": {"schemes.base"},
+    "training": {"model", "schemes.base", "schemes.positions", "tasks.base"},
+    "report": set(),
+    "sweep": {"training", "schemes.base", "schemes.positions", "tasks.base", "report.measures"},
+    "probes": {"sweep", "training", "model", "schemes.base"},
+}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def loaded_by(code):
+    command = [sys.executable, "-c", f"import sys\n{code}\nprint('\\n', *sys.modules)"]
+    return set(subprocess.check_output(command, text=True).splitlines()[-1].split())
+
+
+def test_imports_run_one_way():
+    for path in ROOT.glob("posbench/**/*.py"):
+        own = path.parent.name
+        for name in imports(path):
+            assert not name.startswith("wandb") or path.name == "tracking.py", path
+            inner = name.removeprefix("posbench.")
+            if own in LAYERS and name != inner and inner.split(".")[0] in {*LAYERS, "cli"} - {own}:
+                assert inner.startswith(tuple(LAYERS[own])), f"{path} imports {name}"
+
+
+def test_help_imports_nothing_heavy_and_shows_examples(posbench):
+    heavy = {"torch", "pandas", "hydra", "wandb", "numpy", "pydantic"}
+    assert not heavy & loaded_by("from posbench.cli import app; app(['-h'], standalone_mode=False)")
+    assert "posbench run scheme=nope,rope" in posbench("--help").out
+
+
+def test_report_imports_no_torch_hydra_or_wandb(sweep):
+    code = f"from posbench.cli import app; app(['report', {str(sweep)!r}], standalone_mode=False)"
+    assert {"torch", "hydra", "wandb", "pandas"} & loaded_by(code) == {"pandas"}
+
+
+def test_the_wheel_runs_smoke_in_an_empty_folder(tmp_path):
+    source, target, empty = (tmp_path / name for name in ("source", "target", "empty"))
+    for name in ("posbench", "conf", "tasks"):
+        shutil.copytree(ROOT / name, source / name)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", source]
+    subprocess.run(build, check=True, capture_output=True)
+    shutil.unpack_archive(next(source.glob("dist/*.whl")), target, "zip")
+    assert {path.name.split("-")[0] for path in target.iterdir()} == {"posbench"}
+
+    # A bare environment that borrows the dependencies, but not the editable install's hooks.
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+    search = os.pathsep.join([str(target), *site.getsitepackages()])
+    empty.mkdir()
+    for arguments in (["run", "experiment=smoke"], ["report"]):
+        command = [tmp_path / "bare/bin/python", "-m", "posbench", *arguments]
+        subprocess.run(command, cwd=empty, env=os.environ | {"PYTHONPATH": search}, check=True)
+    assert len(pd.read_csv(empty / "results/smoke/report/summary.csv")) == 4
+
+
+@pytest.mark.parametrize("version", range(1, records.FORMAT + 1))
+def test_every_stored_format_opens_whole(posbench, tmp_path, version):
+    stored = shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "stored")
+    results = records.load([stored])
+    assert not results.problems and results.failures and any(results.attention.values())
+    rebuilt = compile_report(tables.load([stored])).tables
+    for path in stored.glob("expected/*.csv"):
+        then = pd.read_csv(path, dtype={"run": str})
+        now = tmp_path / path.name
+        now.write_text(table_files(compile_report(tables.load([stored])))[path.name])
+        assert len(then) == len(rebuilt[path.stem]) > 0
+        pd.testing.assert_frame_equal(pd.read_csv(now, dtype={"run": str})[list(then)], then)
+
+    # The same command still names the same runs, and the stored weights still give their scores.
+    (first,) = (sweep for sweep in results.sweeps.values() if sweep.claims)
+    plan = make_plan(*first.command[1:], config_dir=stored / "conf", out=stored)
+    assert {job.identity for job in plan.jobs} == set(first.runs)
+    before = load_results(stored)
+    for path in stored.glob("runs/*/eval-*.json"):
+        path.unlink()
+    assert posbench("eval", stored, "eval.examples=8").status == 0
+    pd.testing.assert_series_equal(load_results(stored)["loss"], before["loss"], rtol=1e-3)
+
+
+@pytest.mark.parametrize("folder", sorted(ROOT.glob("results/published/*")), ids=lambda f: f.name)
+def test_published_tables_are_what_the_records_give(folder):
+    for name, text in table_files(compile_report(tables.load([folder]))).items():
+        assert (folder / "report" / name).read_text() == text, name
+    assert not list(folder.rglob("*.safetensors"))
+
+
+def test_the_readme_shows_real_output(capsys):
+    screen.show_report(stdout(), compile_report(tables.load([ROOT / "results/published/quick"])))
+    (shown,) = re.findall(r"```text\n(.*?)```", PAGES[0].read_text(), re.S)
+    assert shown.strip() in capsys.readouterr().out
+
+
+def test_the_plug_in_page_leads_to_a_table(posbench, tmp_path):
+    page = (ROOT / "docs/plug-ins.md").read_text()
+    write(tmp_path, dict(re.findall(r"^`(my_conf/\S+)`\n```\w+\n(.*?)```", page, re.M | re.S)))
+    for command in re.findall(r"^posbench (.*)", page, re.M):
+        assert posbench(*shlex.split(command)).status == 0, command
+    compared = pd.read_csv(tmp_path / "results/smoke/report/comparisons.csv")
+    assert list(compared["baseline"]) == ["alibi", "nope", "rope"]
+    assert load_results(tmp_path / "results/custom")["exact_match"][0] > 0.9
+
+
+def test_the_docs_name_every_scheme_and_task_and_link_to_what_exists():
+    for page, names in {"schemes": SCHEMES, "tasks": TASKS}.items():
+        text = (ROOT / f"docs/{page}.md").read_text()
+        assert [name for name in names if f"`{name}`" not in text] == []
+    for page in PAGES:
+        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name}: {link}"

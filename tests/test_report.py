@@ -1,0 +1,216 @@
+import csv
+import os
+import shutil
+
+import pandas as pd
+import pytest
+from kit import results_of, store, synthetic
+
+from posbench import load_results, records
+from posbench.report import export, study, style
+from posbench.report.contents import compile_report
+
+CONTRACT = {
+    "by_length": "run task train_length variant scheme positions extension seed length is_seen "
+    "status examples exact_match token_accuracy loss",
+    "summary": "task train_length variant scheme assisted seeds seeds_learned seen unseen "
+    "unseen_low unseen_high unseen_min unseen_max seen_loss unseen_loss reach reach_capped",
+    "ranking": "variant scheme assisted mrr mrr_low mrr_high",
+    "claims": "claim verdict effect effect_low effect_high",
+    "comparisons": "task variant baseline effect effect_low effect_high",
+}
+HOSTILE = "=1+<img src=x>|[red]$\\frac_%\x1b[2J"
+
+
+def report_of(pairs, focus=None, **stated):
+    return compile_report(study.build(results_of(pairs, **stated)), focus)
+
+
+def test_the_files_keep_their_public_columns(posbench, sweep):
+    status, out, _ = posbench("report", sweep, "--focus", "rope")
+    assert status == 0
+    assert max(len(line) for line in out.splitlines() if str(sweep) not in line) <= 80
+    for name, columns in CONTRACT.items():
+        header = list(pd.read_csv(sweep / f"report/{name}.csv"))
+        assert header[: len(columns.split())] == columns.split()
+        assert (sweep / f"report/{name}.md").read_text().startswith(f"| {header[0]} |")
+    assert r"\toprule" in (sweep / "report/summary.tex").read_text()
+    for stem in ("length-copy", "training-copy", "ranking"):
+        assert (sweep / f"report/figures/{stem}.png").read_bytes().startswith(b"\x89PNG")
+        assert (sweep / f"report/figures/{stem}.pdf").read_bytes().startswith(b"%PDF")
+    written = pd.read_csv(sweep / "report/by_length.csv", dtype={"run": str})
+    pd.testing.assert_frame_equal(load_results(sweep), written, check_dtype=False, atol=1e-5)
+
+
+def test_a_new_report_removes_its_own_stale_files_only(posbench, tmp_path):
+    folder = store(tmp_path / "s", [synthetic("a"), synthetic("b")])
+    posbench("report", folder, "--focus", "a")
+    (folder / "report/mine.csv").write_text("kept")
+    posbench("report", folder)
+    assert (folder / "report/mine.csv").exists() and not (
+        folder / "report/comparisons.csv"
+    ).exists()
+
+
+def test_report_prefers_ones_own_newest_sweep_and_leaves_published_ones_alone(posbench, tmp_path):
+    assert posbench("report").status == 2
+    published = tmp_path / "results/published"
+    for name in ("a", "nope", "z"):
+        records.pack(results_of([synthetic()]), published / name)
+    assert "Reporting on results/published/nope" in posbench("report").out
+    assert [path.name for path in (published / "nope").iterdir()] == [records.PACKED]
+    for name, age in [("new", 1), ("old", 0)]:
+        (manifest,) = store(tmp_path / "results" / name, [synthetic()]).glob("sweeps/*")
+        os.utime(manifest, (age, age))
+    assert "Reporting on results/new" in posbench("report").out
+
+
+def test_a_packed_sweep_reads_the_same_and_a_run_found_twice_counts_once(sweep, tmp_path):
+    records.pack(records.load([sweep]), tmp_path / "packed")
+    pd.testing.assert_frame_equal(load_results(tmp_path / "packed"), load_results(sweep))
+    assert len(records.load([sweep, tmp_path / "packed"]).scored()) == 4
+
+
+def test_packing_drops_paths(tmp_path):
+    run, evaluation = synthetic()
+    results = results_of([(run.model_copy(update={"locations": {"path": "/home/x"}}), evaluation)])
+    results.add(records.Sweep(command=["run", "task.path=/home/x"], runs={}), tmp_path)
+    results.add(records.Failure(run=run.run, label="l", error="OSError: /home/x"), tmp_path)
+    records.pack(results, tmp_path)
+    assert "home" not in (tmp_path / records.PACKED).read_text()
+
+
+def test_a_new_scheme_is_compared_with_baselines_from_another_folder(posbench, tmp_path):
+    baselines = store(tmp_path / "a", [synthetic("nope", seed=n, unseen=0.1 * n) for n in range(5)])
+    mine = [synthetic("mine2", seed=n, unseen=0.5, **{"train.steps": 9}) for n in range(3)]
+    _, out, _ = posbench("report", baselines, store(tmp_path / "b", mine), "--focus", "mine2")
+    assert "train.steps (5 | 9)" in " ".join(out.split())
+    (row,) = pd.read_csv(tmp_path / "b/report/comparisons.csv").itertuples()
+    assert (row.variant, row.baseline, row.differs) == (
+        "mine2 steps=9",
+        "nope steps=5",
+        "train.steps",
+    )
+    assert (row.effect, row.seeds, row.extra_weights, row.time_ratio) == (0.4, 3, 1, 1.25)
+    assert "Did you mean 'nope'?" in posbench("report", baselines, "--focus", "nop").err
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{"train.lr": 0.5}, {"task.symbols": 3}, {"scheme._source_": "b"}, {"scheme._version_": 2}],
+)
+def test_runs_that_differ_in_anything_but_the_seed_are_never_pooled(other):
+    summary = report_of([synthetic(seed=0), synthetic(seed=1, **other)]).tables["summary"]
+    ((key, value),) = other.items()
+    assert list(summary["seeds"]) == [1, 1]
+    assert value in list(summary[key.replace("._", ".").rstrip("_")])
+
+
+def test_a_setting_that_differs_only_by_task_does_not_split_a_variant():
+    pairs = [synthetic(s, task, **{"train.steps": len(task)}) for s in "ab" for task in ("x", "yy")]
+    assert list(report_of(pairs).tables["ranking"]["variant"]) == ["a", "b"]
+
+
+def test_a_numeric_sweep_gets_a_table_with_its_cost():
+    pairs = [synthetic("p", unseen=f, **{"scheme.fraction": f}) for f in (0.25, 0.5, 1.0)]
+    table = report_of([*pairs, synthetic("nope")]).tables["sweeps"]
+    assert table[["value", "unseen", "rotated"]].to_numpy().tolist() == [
+        [0.25, 0.25, 2],
+        [0.5, 0.5, 4],
+        [1, 1, 8],
+    ]
+    assert table["variant"][0] == "p fraction=0.25 (r=2)"
+
+
+def test_every_unusual_run_is_named():
+    pairs = [
+        synthetic("a", seen=0.3, unseen=0),
+        synthetic("b", unseen=0.01),
+        synthetic("c", diverged=True),
+        synthetic("d", unseen=None),
+    ]
+    notes = "\n".join(report_of(pairs).notes)
+    for expected in (
+        "stay in the means: a on copy (seed 0).",
+        "outside the means: c on copy (seed 0).",
+        "unseen score: d on copy (seed 0).",
+        "copy does not separate the schemes: every unseen score is at the floor",
+        "Not ranked",
+    ):
+        assert expected in notes
+
+
+def test_the_papers_figures_stand_beside_the_ranking():
+    paper = {"source": "s", "mrr": {"a": 0.687}}
+    (view,) = report_of([synthetic("a", unseen=1), synthetic("b")], paper_ranking=paper).views[
+        "ranking"
+    ]
+    assert view.rows == [["a", "1.00", "0.69"], ["b", "0.50", "-"]]
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        lambda: [synthetic(diverged=True)],
+        lambda: [synthetic(task="text", diverged=True)],
+        lambda: [synthetic(unseen=None, lengths=[50])],
+        lambda: [synthetic(lengths=[2])],
+        lambda: [synthetic("p", "text", **{"scheme.fraction": f}) for f in (0, 1)],
+    ],
+)
+def test_a_report_survives_having_little_to_show(posbench, tmp_path, pairs):
+    status, out, _ = posbench("report", store(tmp_path / "s", pairs()))
+    assert status == 0 and "nan" not in out.lower().split()
+    assert pd.read_csv(tmp_path / "s/report/summary.csv")["unseen"].isna().all()
+
+
+def test_every_scheme_has_a_colour_of_its_own():
+    colours = style.colours([*style.COLOURS, "mine", "yours"])
+    assert len(set(colours.values())) == len(colours)
+    assert style.colours(["rope"])["rope"] == colours["rope"]
+
+
+@pytest.fixture
+def hostile(posbench, sweep):
+    """A real sweep, plus a scheme, a task and a claim with names that look like markup."""
+    claim = {"claim": HOSTILE, "metric": "unseen", "direction": "higher", "source": HOSTILE}
+    claim |= {"group": {"scheme": HOSTILE}, "against": {"scheme": "_b"}}
+    store(sweep, [synthetic(name, HOSTILE) for name in (HOSTILE, "_b")], [claim])
+    status, out, _ = posbench("report", sweep)
+    assert status == 0
+    return sweep / "report", out
+
+
+def test_names_stay_text(hostile):
+    folder, out = hostile
+    assert "[red]" in out and "\x1b" not in out
+    for name in ("summary", "claims"):
+        cells = [cell for row in csv.reader((folder / f"{name}.csv").open()) for cell in row]
+        assert f"'{HOSTILE}" in cells and HOSTILE not in cells
+        markdown = (folder / f"{name}.md").read_text()
+        assert len({line.replace("\\|", "").count("|") for line in markdown.splitlines()}) == 1
+        assert r"\<img" in markdown
+    assert export.latex_text("a_b&$\\x%[") == r"a\_b\&\$\textbackslash{}x\%{[}"
+    assert export.latex_text(HOSTILE) in (folder / "claims.tex").read_text()
+
+
+def test_the_page_works_offline_at_desktop_and_phone_width(hostile):
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium and not os.environ.get("CI"):
+        pytest.skip("needs chromium or google-chrome on the PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        for width in (1280, 375):
+            page, requests = browser.new_page(viewport={"width": width, "height": 800}), []
+            page.on("request", lambda request, seen=requests: seen.append(request.url))
+            page.goto(address := (hostile[0] / "report.html").as_uri())
+            assert [url for url in requests if not url.startswith("data:")] == [address]
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 500)")
+            assert page.locator("img").count() == len(list(hostile[0].glob("figures/*.png")))
+            assert "<img src=x>" in page.inner_text(".claim")
+            assert page.locator("#mistakes ~ pre mark").count()
+            assert "width 32 with 2 layers" in page.inner_text("#methods + p")
+            assert "scheme=nope,rope" in page.inner_text("#reproduce ~ pre")

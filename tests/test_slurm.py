@@ -1,0 +1,81 @@
+"""The Slurm launcher. The marked tests need the real cluster that scripts/slurm-test starts."""
+
+import shutil
+import subprocess
+
+import pytest
+from kit import TINY, make_plan, plug_in, wait_for, weights
+
+from posbench import load_results
+from posbench.sweep.slurm import ArrayTask
+
+SLURM = [*TINY, "launcher=slurm", "launcher.partition=main", "--out", "sur la grappe"]
+
+
+def queue(*options):
+    command = ["squeue", "--noheader", "--array", "--format=%i", *options]
+    return subprocess.check_output(command, text=True).split()
+
+
+def test_without_slurm_the_launcher_is_refused(posbench, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda _: None)
+    status, _, err = posbench("run", *SLURM)
+    assert (status, "sbatch" in err) == (2, True)
+
+
+def test_an_array_task_trains_a_plug_in_under_submitit(tmp_path):
+    import submitit
+
+    folder = plug_in(tmp_path / "conf", "pass")
+    plan = make_plan(*TINY, "scheme=mine", "launcher=slurm", config_dir=folder, out=tmp_path)
+    task = ArrayTask(plan.jobs, plan.folder, "cpu", plan.launcher, plan.wandb)
+    submitit.LocalExecutor(tmp_path / "logs").submit(task).result()
+    assert set(load_results(tmp_path)["scheme"]) == {"mine"}
+
+
+@pytest.mark.slurm
+def test_an_array_keeps_its_cap_and_queued_runs_are_not_submitted_again(posbench, tmp_path):
+    command = ["run", *SLURM, "seed=range(3)", "launcher.parallelism=1", "launcher.minutes=7"]
+    assert "Submitted 3" in posbench(*command, "launcher.wait=false").out
+    wait_for(lambda: queue("--states=RUNNING"))
+    queued = queue()
+    assert (len(queued), len(queue("--states=RUNNING"))) == (3, 1)
+    assert set(queue("--format=%P/%l")) == {"main/7:00"}
+    status, out, _ = posbench(*command)
+    assert status == 0 and "Submitted 0 run(s) to Slurm; 3 already queued" in out
+    assert len(weights(tmp_path / "sur la grappe")) == 3
+    assert "3 done" in posbench(*command).out
+
+
+@pytest.mark.slurm
+@pytest.mark.parametrize("cause", ["pre-emption", "time limit"])
+def test_a_requeued_job_continues_from_its_checkpoint(posbench, tmp_path, cause):
+    long, out = ["train.steps=1500", "launcher.checkpoint_seconds=1"], tmp_path / "sur la grappe"
+    posbench("run", *SLURM, *long, "launcher.wait=false")
+    wait_for(lambda: list(out.glob("runs/*/checkpoint*")))
+    (job,) = queue()
+    if cause == "pre-emption":
+        subprocess.run(["srun", "--partition=urgent", "--cpus-per-task=2", "true"], check=True)
+    else:
+        subprocess.run(["scancel", "--signal=USR2", job], check=True)
+    wait_for(lambda: job in queue("--states=PENDING"))
+    # Slurm would hold a requeued job for two minutes.
+    subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)
+    status, said, _ = posbench("run", *SLURM, *long)
+    assert status == 0 and "1 already queued" in said
+    assert "resumed" in "".join(path.read_text() for path in out.glob("slurm/*.out"))
+    posbench("run", *TINY, *long, "--out", "local")
+    assert weights(out) == weights(tmp_path / "local")
+
+
+@pytest.mark.slurm
+def test_a_failing_job_is_reported_with_its_error(posbench, tmp_path):
+    folder = plug_in(tmp_path / "conf", "def embed(self, x, positions): raise KeyError('lost')")
+    status, out, _ = posbench("run", *SLURM, "scheme=mine,nope", "--config-dir", folder)
+    assert status == 1 and "FAILED: KeyError" in out and "nope / seed 0: seen" in out
+
+
+@pytest.mark.slurm
+def test_a_partition_that_does_not_exist_is_bad_input(posbench):
+    status, _, err = posbench("run", *SLURM, "launcher.partition=nowhere")
+    assert (status, "invalid partition" in err) == (2, True)

@@ -1,0 +1,196 @@
+"""Intervals, ranks and verdicts, on synthetic records."""
+
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from kit import results_of, synthetic
+from scipy import stats
+
+from posbench.report import effects, study, tables
+from posbench.report.command import table_files
+from posbench.report.contents import compile_report
+from posbench.report.statistics import estimate, reciprocal_ranks
+
+WOBBLE = [0.0, 0.01, -0.01, 0.005, -0.004]
+
+
+def seeds(scheme, centre, wobble=WOBBLE, **more):
+    return [synthetic(scheme, seed=n, unseen=centre + w, **more) for n, w in enumerate(wobble)]
+
+
+def judged(pairs, **claim):
+    stated = {
+        "claim": "c",
+        "metric": "unseen",
+        "group": {"scheme": "a"},
+        "against": {"scheme": "b"},
+    }
+    return effects.claims(study.build(results_of(pairs, [stated | claim]))).iloc[0]
+
+
+def summary(pairs):
+    return tables.summary(study.build(results_of(pairs))).set_index("variant")
+
+
+def ranking(pairs):
+    return tables.ranking(study.build(results_of(pairs))).set_index("variant")
+
+
+def test_the_interval_is_students_t():
+    values = [0.2, 0.5, 0.4, 0.9]
+    expected = stats.t.interval(0.95, 3, np.mean(values), stats.sem(values))
+    assert estimate(values) == pytest.approx((0.5, *expected))
+
+
+@pytest.mark.parametrize("values", [[0.1], [0.1, 0.9], [0.3] * 5, [0.3, 0.1 + 0.2, 0.3]])
+def test_too_few_or_identical_seeds_give_no_interval(values):
+    assert np.isnan(estimate(values).low) and not np.isnan(estimate(values).mean)
+
+
+def _paired_betas(rng):
+    return rng.beta(2, 3, (5, 3)) - rng.beta(2, 6, (5, 3))
+
+
+def _one_run_missing(rng):
+    table = rng.normal(0.15, 0.1, (5, 3)) + rng.normal(0, 0.1, (5, 1))
+    table[0, 0] = np.nan
+    return table
+
+
+@pytest.mark.parametrize(
+    "draw", [lambda rng: rng.normal(0.15, 0.1, 5), _paired_betas, _one_run_missing]
+)
+def test_intervals_reach_their_coverage_at_five_seeds(draw):
+    rng = np.random.default_rng(0)
+    intervals = np.array([estimate(draw(rng)) for _ in range(3000)])
+    assert 0.935 < np.mean((intervals[:, 1] < 0.15) & (intervals[:, 2] > 0.15)) < 0.965
+
+
+@given(st.lists(st.sampled_from([0, 0.25, 0.5, 1]), min_size=1, max_size=9), st.randoms())
+def test_ties_share_their_places_whatever_the_order(scores, rng):
+    ranks = dict(zip(scores, reciprocal_ranks(scores), strict=True))
+    rng.shuffle(scores)
+    assert reciprocal_ranks(scores).tolist() == [ranks[score] for score in scores]
+    assert reciprocal_ranks(scores).sum() == pytest.approx(
+        sum(1 / n for n in range(1, len(scores) + 1))
+    )
+
+
+@pytest.mark.parametrize(
+    ("a", "claim", "verdict"),
+    [
+        (0.8, {"direction": "higher"}, "supported"),
+        (0.8, {"direction": "lower"}, "contradicted"),
+        (0.5, {"direction": "higher"}, "inconclusive"),
+        (0.5, {"margin": 0.05}, "supported"),
+        (0.8, {"margin": 0.05}, "contradicted"),
+        (0.55, {"margin": 0.05}, "inconclusive"),
+        (0.8, {"margin": 0.4}, "supported"),
+        (0.8, {"margin": 0.4, "relative": True}, "contradicted"),
+        (0.8, {"direction": "lower", "metric": "unseen_loss"}, "supported"),
+        (0.8, {"direction": "higher", "against": {"scheme": "absent"}}, "not_tested"),
+        (0.8, {"direction": "higher", "against": {"scheme": ["b", "absent"]}}, "not_tested"),
+        (0.8, {"direction": "higher", "where": {"task": "sort"}}, "not_tested"),
+        (0.8, {"direction": "higher", "metric": "divergence"}, "not_tested"),
+    ],
+)
+def test_each_verdict_occurs(a, claim, verdict):
+    assert judged(seeds("a", a) + seeds("b", 0.5, WOBBLE[::-1]), **claim)["verdict"] == verdict
+
+
+def test_differences_are_paired_by_seed():
+    wide = np.array([0, 0.3, -0.3, 0.2, -0.2])
+    row = judged(seeds("a", 0.55, wide + WOBBLE) + seeds("b", 0.5, wide), direction="higher")
+    assert row["verdict"] == "supported"
+    assert row[effects.EFFECT].tolist() == pytest.approx(estimate(np.add(WOBBLE, 0.05)))
+
+
+def test_a_claim_against_several_must_hold_against_each():
+    pairs = seeds("a", 0.5) + seeds("b", 0.1, WOBBLE[::-1]) + seeds("c", 0.6, WOBBLE[::-1])
+    row = judged(pairs, direction="higher", against={"scheme": ["b", "c"]})
+    assert (row["verdict"], row["compared"]) == ("contradicted", "a vs c")
+
+
+def test_a_claim_can_be_about_the_ranking():
+    pairs = seeds("a", 0.5, [0.2] * 7 + [-0.1]) + seeds("b", 0.5, [0] * 8)
+    row = judged(pairs, metric="mrr", direction="higher")
+    assert (row["verdict"], row["effect"]) == ("supported", pytest.approx(0.375))
+
+
+def test_equivalence_needs_both_to_have_learned():
+    row = judged(seeds("a", 0.5, seen=0.2) + seeds("b", 0.5, WOBBLE[::-1]), margin=0.1)
+    assert (row["verdict"], "learned" in row["why"]) == ("inconclusive", True)
+
+
+def test_a_diverged_seed_cannot_be_left_out_to_support_a_claim():
+    pairs = [*seeds("a", 0.9), synthetic("a", seed=5, diverged=True), *seeds("b", 0.1, [0] * 6)]
+    assert judged(pairs, direction="higher")["verdict"] == "inconclusive"
+    assert summary(pairs).loc["a", ["seeds", "seeds_learned", "seeds_diverged"]].tolist() == [
+        6,
+        5,
+        1,
+    ]
+
+
+def test_a_later_evaluation_does_not_change_a_verdict():
+    pairs = seeds("a", 0.8) + seeds("b", 0.5, WOBBLE[::-1])
+    extended = seeds("b", 0.95, WOBBLE[::-1], evaluation={"extension": "yarn"})
+    assert judged(pairs + extended, direction="higher")["verdict"] == "supported"
+    sides = {"group": {"scheme": "b", "eval.extension": "yarn"}, "against": {"scheme": "b"}}
+    row = judged(seeds("b", 0.5) + extended, direction="higher", **sides)
+    assert (row["verdict"], row["compared"]) == ("supported", "b extension=yarn vs b")
+
+
+def test_unseen_is_empty_unless_every_length_was_scored():
+    row = summary([synthetic(unseen=[1, 1, 1, None])]).iloc[0]
+    assert np.isnan(row["unseen"]) and (row["reach"], row["reach_capped"]) == (7, True)
+
+
+def test_runs_that_did_not_learn_stay_in_the_means():
+    row = summary([synthetic(seed=0, unseen=0.8), synthetic(seed=1, unseen=0, seen=0.5)]).iloc[0]
+    assert row[["seeds_learned", "seen", "unseen", "unseen_min"]].tolist() == [1, 0.75, 0.4, 0]
+
+
+def test_reach_is_the_median_of_unbroken_runs_of_lengths():
+    scores = [[1, 0.5, 1, 1], [1, 1, 0.9, 0], [1, 1, 1, 1]]
+    row = summary([synthetic(seed=n, unseen=each) for n, each in enumerate(scores)]).iloc[0]
+    assert (row["reach"], row["reach_capped"]) == (7, False)
+
+
+def test_the_ranking_weighs_tasks_equally_over_the_cells_that_all_have():
+    copy = seeds("a", 0.9) + seeds("b", 0.1)
+    sort = [synthetic("a", "sort", unseen=0.1), synthetic("b", "sort", unseen=0.9)]
+    table = ranking([*copy, *sort, synthetic("a", "reverse"), synthetic("c", unseen=None)])
+    assert table["mrr"].dropna().to_dict() == {"a": 0.75, "b": 0.75}
+    assert np.isnan(table.at["c", "mrr"])
+
+
+def test_assisted_variants_and_other_test_lengths_are_ranked_apart():
+    plain = [synthetic("a", unseen=0.2), synthetic("b", unseen=0.1)]
+    table = ranking(
+        [*plain, synthetic("b", unseen=1, positions="coupled"), synthetic("b", lengths=[5])]
+    )
+    assert table["mrr"].to_dict() == {"a": 1, "b": 0.5, "b lengths=5": 1, "b positions=coupled": 1}
+    assert table["assisted"].sum() == 1
+
+
+def test_shuffling_the_records_changes_nothing():
+    rng = random.Random(0)
+    pairs = [
+        synthetic(scheme, task, seed, rng.choice([0, 0.1, 0.7]), **{"train.lr": lr})
+        for scheme in "ab"
+        for task in ("copy", "sort")
+        for seed in range(4)
+        for lr in (0.1, 0.2)
+    ]
+    claim = {"claim": "c", "metric": "mrr", "group": {"scheme": "a"}, "against": {"scheme": "b"}}
+
+    def files():
+        rng.shuffle(pairs)
+        results = results_of(pairs, [claim | {"direction": "higher"}])
+        return table_files(compile_report(study.build(results), "a"))
+
+    assert files() == files()

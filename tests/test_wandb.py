@@ -1,0 +1,139 @@
+"""The real W&B client, offline or against a stand-in on loopback, read back from what it wrote."""
+
+import json
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from kit import TINY
+from wandb_stand_in import StandIn
+
+from posbench import dashboard, load_results
+
+
+def read_back(kind, folder):
+    command = [Path(sys.executable).with_name("wandb"), "leet", kind, "--json", folder]
+    return subprocess.check_output(command, text=True)
+
+
+def offline_runs(folder):
+    return sorted(folder.glob("wandb/offline-run-*"))
+
+
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path, monkeypatch):
+    """No key or setting of the developer's is ever read."""
+    for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR", "NETRC"):
+        monkeypatch.setenv(name, str(tmp_path / name.lower()))
+    monkeypatch.delenv("WANDB_MODE")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with StandIn() as stand_in:
+        monkeypatch.setenv("WANDB_BASE_URL", stand_in.url)
+        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+        yield stand_in
+        stand_in.shutdown()
+
+
+def test_each_run_is_logged_offline_by_default(posbench, tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_PROJECT", "from-the-environment")
+    assert posbench("run", *TINY, "scheme=rope", "seed=0,1", "--out", "out").status == 0
+    first, second = offline_runs(tmp_path / "out")
+    history = [json.loads(line) for line in read_back("history", first).splitlines()]
+    table = load_results(tmp_path / "out")
+    own = table[table["run"].map(lambda run: run in first.name)]
+    assert [row["step"] for row in history if "copy/train_loss" in row] == [1, 2, 3, 4, 5]
+    logged = [(row["length"], row["copy/exact_match"], row["copy/loss"]) for row in history[5:]]
+    assert logged == list(zip(own["length"], own["exact_match"], own["loss"], strict=True))
+
+    written = [read_back("inspect", folder) for folder in (first, second)]
+    opened = [
+        next(record["run"] for record in map(json.loads, text.splitlines()) if "run" in record)
+        for text in written
+    ]
+    print(opened[0])
+    assert {run["display_name"] for run in opened} == {f"copy / rope / seed {n}" for n in (0, 1)}
+    assert opened[0]["run_group"] == opened[1]["run_group"]
+    assert opened[0]["project"] == "from-the-environment"
+    config = {item["key"]: item["value_json"] for item in opened[0]["config"]["update"]}
+    assert (config["scheme"], config["train/steps"]) == ('"rope"', "5")
+    assert '"step_metric":"length"' in written[0].replace(" ", "")
+
+
+def test_a_report_adds_one_run_with_its_tables_and_figures(posbench, sweep, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    for _ in range(2):
+        assert posbench("report", sweep).status == 0
+    (run,) = offline_runs(sweep / "report")
+    tables = {path.name.partition("_")[0]: path for path in run.glob("files/media/table/*")}
+    assert set(tables) == {"summary", "ranking", "claims"}
+    assert [row[2] for row in json.loads(tables["summary"].read_text())["data"]] == ["nope", "rope"]
+    assert len(list(run.glob("files/media/images/figures/*.png"))) == 3
+
+
+def test_sync_replays_a_copied_folder_once(posbench, sweep, tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    moved = shutil.move(sweep, tmp_path / "from elsewhere")
+    assert "4 sent" in posbench("sync", moved).out
+    assert "4 already there" in posbench("sync", moved).out
+    assert len(offline_runs(moved)) == 4
+
+
+def test_online_sync_sends_each_run_once_and_saves_a_workspace(
+    posbench, sweep, server, monkeypatch
+):
+    monkeypatch.setenv("WANDB_ENTITY", "team")
+    status, out, _ = posbench("sync", sweep)
+    assert status == 0 and f"Workspace: {server.url}/team/posbench?" in out
+    assert "4 already there" in posbench("sync", sweep).out
+    assert [len(run["history"]) for run in server.runs.values()] == [60 + 8] * 4
+    assert len({run["groupName"] for run in server.runs.values()}) == 2
+    (view,) = server.views
+    spec = json.loads(view["spec"])["section"]
+    (section,) = spec["panelBankConfig"]["sections"]
+    panel = section["panels"][0]["config"]
+    assert (section["name"], panel["xAxis"], panel["metrics"]) == (
+        "copy",
+        "length",
+        ["copy/exact_match"],
+    )
+    assert spec["runSets"][0]["grouping"] == [{"section": "run", "name": "group"}]
+
+
+def test_online_streams_while_training_and_repeats_no_point(posbench, server, monkeypatch):
+    sent, send = [], dashboard.Dashboard.send
+    monkeypatch.setattr(
+        dashboard.Dashboard, "send", lambda *a: sent.append(a[1].get("do")) or send(*a)
+    )
+    assert posbench("run", *TINY, "train.steps=300", "wandb.mode=online").status == 0
+    assert sent[1] == "stream" and sent[-1] == "finish"
+    (run,) = server.runs.values()
+    assert [row["step"] for row in run["history"] if "step" in row] == list(range(3, 301, 3))
+
+
+def test_a_missing_key_costs_a_warning(posbench, tmp_path):
+    status, out, _ = posbench("run", *TINY, "wandb.mode=online", "--out", "out")
+    assert status == 0 and "W&B: cannot go online" in out
+    assert len(offline_runs(tmp_path / "out")) == 1
+    assert posbench("sync", "out").status == 1
+
+
+def test_a_server_that_never_answers_costs_a_warning(posbench, tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{mute.getsockname()[1]}")
+        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+        status, out, _ = posbench("run", *TINY, "wandb.mode=online", "--out", "out")
+    assert status == 0 and "W&B: cannot go online" in out
+    assert len(load_results(tmp_path / "out")) == 8
+
+
+def test_a_server_that_dies_during_the_sweep_does_not_hang_it(posbench, server, monkeypatch):
+    monkeypatch.setattr(dashboard, "PATIENCE_SECONDS", 6)
+    monkeypatch.setattr(server, "stream", None)  # every upload now drops its connection
+    status, out, _ = posbench("run", *TINY, "wandb.mode=online")
+    assert status == 0 and "`posbench sync` sends them later" in out
