@@ -15,7 +15,7 @@ from posbench.errors import BadInput, unknown
 
 def _find(module: str, folders: tuple[Path, ...]) -> Path | None:
     relative = Path(*module.split("."))
-    names = [f"{relative}.py", relative / "__init__.py"]
+    names = [f"{relative}.py", f"{relative}/__init__.py"]
     return next((f / name for f in folders for name in names if (f / name).is_file()), None)
 
 

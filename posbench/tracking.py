@@ -170,7 +170,7 @@ def workspace(entity: Any, project: str, message: Message) -> Any:
 
     def section(task: str, metrics: list[str]) -> Any:
         axes = [*(("length", metric) for metric in metrics), ("step", "train_loss")]
-        panels = [LinePlot(title=y, x=x, y=[_metric(task, y)]) for x, y in axes]
+        panels: list[Any] = [LinePlot(title=y, x=x, y=[_metric(task, y)]) for x, y in axes]
         return workspaces.Section(name=task, panels=panels, is_open=True)
 
     return workspaces.Workspace(

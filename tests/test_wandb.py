@@ -15,8 +15,10 @@ from posbench import dashboard, load_results
 
 
 def read_back(kind, folder):
-    command = [Path(sys.executable).with_name("wandb"), "leet", kind, "--json", folder]
-    return subprocess.check_output(command, text=True)
+    """The records of one kind in an offline run, as the client's own reader gives them."""
+    command = [Path(sys.executable).with_name("wandb"), "leet", "inspect", "--json", folder]
+    written = map(json.loads, subprocess.check_output(command, text=True).splitlines())
+    return [record[kind] for record in written if record["type"] == kind]
 
 
 def offline_runs(folder):
@@ -44,25 +46,21 @@ def test_each_run_is_logged_offline_by_default(posbench, tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_PROJECT", "from-the-environment")
     assert posbench("run", *TINY, "scheme=rope", "seed=0,1", "--out", "out").status == 0
     first, second = offline_runs(tmp_path / "out")
-    history = [json.loads(line) for line in read_back("history", first).splitlines()]
+    history = [record["item"] for record in read_back("history", first)]
     table = load_results(tmp_path / "out")
     own = table[table["run"].map(lambda run: run in first.name)]
     assert [row["step"] for row in history if "copy/train_loss" in row] == [1, 2, 3, 4, 5]
     logged = [(row["length"], row["copy/exact_match"], row["copy/loss"]) for row in history[5:]]
     assert logged == list(zip(own["length"], own["exact_match"], own["loss"], strict=True))
 
-    written = [read_back("inspect", folder) for folder in (first, second)]
-    opened = [
-        next(record["run"] for record in map(json.loads, text.splitlines()) if "run" in record)
-        for text in written
-    ]
-    print(opened[0])
+    opened = [read_back("run", folder)[0] for folder in (first, second)]
     assert {run["display_name"] for run in opened} == {f"copy / rope / seed {n}" for n in (0, 1)}
     assert opened[0]["run_group"] == opened[1]["run_group"]
     assert opened[0]["project"] == "from-the-environment"
-    config = {item["key"]: item["value_json"] for item in opened[0]["config"]["update"]}
-    assert (config["scheme"], config["train/steps"]) == ('"rope"', "5")
-    assert '"step_metric":"length"' in written[0].replace(" ", "")
+    config = opened[0]["config"]["update"]
+    assert (config["scheme"], config["train/steps"]) == ("rope", 5)
+    axes = {metric["name"]: metric["step_metric"] for metric in read_back("metric", first)}
+    assert (axes["copy/exact_match"], axes["copy/train_loss"]) == ("length", "step")
 
 
 def test_a_report_adds_one_run_with_its_tables_and_figures(posbench, sweep, monkeypatch):

@@ -1,5 +1,5 @@
 # @package _global_
-description: Four schemes on copy, sort and addition, in a few minutes; the default
+description: Four schemes on copy, sort and addition; the default
 
 model:
   layers: 3

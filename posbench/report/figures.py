@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -64,7 +65,7 @@ def _against_length(scores: pd.DataFrame, order: pd.DataFrame, look: Styles) -> 
             panel.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         panel.axvspan(0.5, trained, color="#000000", alpha=0.06, linewidth=0)
         panel.axvline(trained, color="#777777", linewidth=0.8, linestyle="--")
-        place = {"transform": panel.get_xaxis_transform(), "ha": "right", "va": "bottom"}
+        place: dict[str, Any] = {"transform": panel.get_xaxis_transform(), "ha": "right", "va": "bottom"}
         panel.text(trained, 1, "trained", color="#555555", fontsize=8, **place)
         panel.set_xlim(0.7, longest * 1.02)
         if not is_text:
@@ -87,7 +88,7 @@ def _curves(study: Study, runs: pd.DataFrame, look: Styles) -> Figure:
             name = views.labelled(variant, own["assisted"].any())
             lines[name] = _seeds_and_mean(panel, seeds.sort_index().clip(lower=1e-6), look[variant])
         canvas.legend(panel, lines)
-        if any(len(line.get_xydata()) for line in lines.values()):
+        if any(np.size(line.get_xydata()) for line in lines.values()):
             panel.set_yscale("log")
             low, high = panel.get_ylim()
             panel.yaxis.set_major_formatter(PLAIN)
@@ -116,8 +117,8 @@ def _ranking(ranked: pd.DataFrame, look: Styles) -> Figure:
         if place and leagues[place] != leagues[place - 1]:
             panel.axhline(place - 0.5, color="#777777", linewidth=0.8)
     if ranked["paper_mrr"].notna().any():
-        look_of_paper = {"color": "#555555", "markersize": 13, "markeredgewidth": 1.5}
-        panel.plot(ranked["paper_mrr"], range(len(names)), "|", label="paper", **look_of_paper)
+        tick: dict[str, Any] = {"color": "#555555", "markersize": 13, "markeredgewidth": 1.5}
+        panel.plot(ranked["paper_mrr"], range(len(names)), "|", label="paper", **tick)
         panel.legend(loc="lower right")
     panel.set_yticks(range(len(names)), names)
     panel.set(xlim=(0, 1.03), ylim=(len(names) - 0.5, -0.5), xlabel="mean of 1/rank")

@@ -110,7 +110,8 @@ class Catalog:
     def file(self, group: str, name: str, depth: int = 0) -> Values:
         """A file's own values, over those of the siblings that its `defaults` list names."""
         path = self.files[group][name]
-        values, inherited = self._contents(path), {}
+        values = self._contents(path)
+        inherited: Values = {}
         values.pop("description", None)
         if group == "experiment":
             return values

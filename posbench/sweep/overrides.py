@@ -69,7 +69,7 @@ def _values(text: str, key: str, override: Override, catalog: Catalog) -> list[A
     if override.is_interval_sweep():
         raise BadInput(f"{text}: interval() has no grid. Use range() or commas.")
     if isinstance(value, RangeSweep):
-        bounds = [Decimal(number) for number in (value.start, value.stop, value.step)]
+        bounds = [Decimal(str(number)) for number in (value.start, value.stop, value.step)]
         if not value.step or not all(number.is_finite() for number in bounds):
             raise BadInput(f"{text}: a range needs finite ends and a step other than 0.")
         if (bounds[1] - bounds[0]) / bounds[2] > MAX_RUNS:

@@ -83,14 +83,14 @@ def views(parts: Parts) -> list[AttentionView]:
     for length in sorted({parts.task.train_length, parts.task.default_lengths[-1]}):
         if not (sequences := in_range(parts, EXAMPLE_SEED, EXAMPLES, length)):
             continue
-        mass, maps = torch.zeros(int(sequences.sizes.max())), []
+        mass = torch.zeros(int(sequences.sizes.max()))
         for row in range(EXAMPLES):
             weights = _distributions(attention_weights(parts, sequences[[row]]))
-            maps = maps or [_picture(layer) for layer in weights]
             index = torch.arange(weights.shape[-1])
             answering = torch.from_numpy(sequences.targets[row, : len(index)] != UNSCORED)
             distance = (index[answering, None] - index).clamp(min=0)
             mass.index_add_(0, distance.flatten(), weights.sum((0, 1))[answering].flatten())
+        maps = [_picture(layer) for layer in weights]
         distances = [round(share, 5) for share in (mass / mass.sum()).tolist()]
         found.append(AttentionView(length=length, maps=maps, distances=distances))
     return found

@@ -29,8 +29,8 @@ class Sequences:
 
     def cut(self, width: int) -> "Sequences":
         """The first `width` tokens of each sequence, with ids and spans as they were."""
-        columns = (field[:, :width] for field in (self.tokens, self.targets, self.ids))
-        return Sequences(*columns, self.sizes.clip(max=width), self.spans)
+        tokens, targets, ids = (field[:, :width] for field in (self.tokens, self.targets, self.ids))
+        return Sequences(tokens, targets, ids, self.sizes.clip(max=width), self.spans)
 
 
 def lay_out(
