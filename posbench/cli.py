@@ -1,5 +1,6 @@
 """Parse, call, print. Heavy imports happen inside the commands, so that --help is quick."""
 
+import gc
 import shlex
 import signal
 import sys
@@ -229,6 +230,8 @@ def _interrupt(*_: Any) -> None:
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
+    # The imports and a large sweep's records are all long-lived, and collecting is costly here.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="posbench")
     except (BadInput, OSError) as error:

@@ -22,4 +22,8 @@ def printable(text: object) -> str:
 
 def say(console: Console, text: object, style: str = "", wrap: bool = False) -> None:
     """Unwrapped by default, so that a path or a command can be copied whole."""
-    console.print(Text(printable(text), style), soft_wrap=not wrap)
+    whole = Text(printable(text), style)
+    for line in whole.wrap(console, console.width) if wrap else [whole]:
+        if wrap:
+            line.rstrip()
+        console.print(line, soft_wrap=True)

@@ -145,7 +145,7 @@ def test_the_papers_figures_stand_beside_the_ranking():
     (view,) = report_of([synthetic("a", unseen=1), synthetic("b")], paper_ranking=paper).views[
         "ranking"
     ]
-    assert view.rows == [["a", "1.00", "0.69"], ["b", "0.50", "-"]]
+    assert view.rows == [["a", "1/1", "1.00", "1.00", "0.69"], ["b", "1/1", "1.00", "0.50", "-"]]
 
 
 @pytest.mark.parametrize(

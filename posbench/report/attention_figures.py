@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from posbench.records import Attention
@@ -42,6 +44,12 @@ def _maps(task: str, variants: Seeds) -> Figure:
     return figure
 
 
+def _finish(panel: Axes, lines: dict[str, Line2D]) -> None:
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    panel.set_ylim(bottom=0)
+    canvas.legend(panel, lines)
+
+
 def _distances(task: str, variants: Seeds, look: dict[str, Style]) -> Figure:
     lengths = sorted({view.length for seeds in variants.values() for view in seeds[0].views})
     groups = canvas.in_panels(list(variants))
@@ -56,8 +64,7 @@ def _distances(task: str, variants: Seeds, look: dict[str, Style]) -> Figure:
             if shares:
                 mean, every = np.mean(shares, axis=0), max(1, len(shares[0]) // 16)
                 lines[variant] = panel.plot(mean, **look[variant].line(), markevery=every)[0]
-        panel.set_ylim(bottom=0)
-        canvas.legend(panel, lines)
+        _finish(panel, lines)
     return figure
 
 
@@ -71,9 +78,7 @@ def _divergence(task: str, variants: Seeds, look: dict[str, Style]) -> Figure:
             seeds, style = np.array([each.divergence for each in variants[variant]]), look[variant]
             panel.plot(seeds.T, color=style.colour, linewidth=0.6, alpha=0.35)
             lines[variant] = panel.plot(seeds.mean(axis=0), **style.line())[0]
-        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
-        panel.set_ylim(bottom=0)
-        canvas.legend(panel, lines)
+        _finish(panel, lines)
     return figure
 
 

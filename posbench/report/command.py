@@ -10,7 +10,7 @@ from rich.console import Console
 
 from posbench import dashboard, records
 from posbench.errors import BadInput
-from posbench.report import attention_figures, export, figures, page, screen, tables
+from posbench.report import attention_figures, canvas, export, figures, page, screen, tables
 from posbench.report.canvas import Picture
 from posbench.report.contents import Report, compile_report
 from posbench.terminal import say
@@ -95,13 +95,13 @@ def report(folders: list[Path], out: Path | None, focus: str | None, console: Co
     settings = dashboard.settings_for(made.study.results)
     records.require_writable(out)
 
+    drawing = canvas.render_all([*figures.sketches(made), *attention_figures.sketches(made.study)])
     with dashboard.Dashboard(out, settings, console) as board:
-        screen.show_report(console, made)
-        sketches = [*figures.sketches(made), *attention_figures.sketches(made.study)]
-        pictures = [sketch.render() for sketch in sketches]
+        texts, pictures = table_files(made), list(drawing)
         again = shlex.join(["posbench", "report", "DIR", *(["--focus", focus] if focus else [])])
-        texts = table_files(made) | {"report.html": page.render(made, pictures, again)}
+        texts["report.html"] = page.render(made, pictures, again)
         files = {file: text.encode() for file, text in texts.items()} | _figure_files(pictures)
         _write(out, files)
         board.send(_wandb_message(made, name, out, files))
+        screen.show_report(console, made)  # last, so that a closed pipe costs no file
         say(console, f"\nTables and figures are in {out}. Open {out / 'report.html'}")

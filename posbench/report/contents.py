@@ -49,4 +49,4 @@ def compile_report(study: Study, focus: str | None = None) -> Report:
     if len(attention := _attention(study)):
         found["attention"], shown["attention"] = attention, views.attention(attention)
     remarks = notes.about_runs(study, summary) + notes.about_comparison(study, ranking)
-    return Report(study, views.headline(ranking), found, shown, remarks)
+    return Report(study, views.headline(ranking, summary), found, shown, remarks)

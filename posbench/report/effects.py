@@ -11,7 +11,7 @@ from posbench.claims import Claim, Selector
 from posbench.errors import BadInput, unknown
 from posbench.report.statistics import FEWEST_SEEDS, LEVEL, Estimate, estimate, verdict
 from posbench.report.study import Study
-from posbench.report.tables import LEAGUE, ranked_cells
+from posbench.report.tables import LEAGUE, learning, ranked_cells
 from posbench.validation import checked
 
 EFFECT = ["effect", "effect_low", "effect_high"]
@@ -223,6 +223,8 @@ def _comparison(study: Study, mine: pd.DataFrame, baseline: pd.DataFrame) -> dic
         "seeds": int(differences.notna().sum()),
         "assisted": a["assisted"],
         "baseline_assisted": b["assisted"],
+        **learning(mine),
+        **{f"baseline_{key}": value for key, value in learning(baseline).items()},
         "extra_weights": a["weights"] - b["weights"],
         "time_ratio": mine["seconds"].median() / baseline["seconds"].median() if timed else np.nan,
         "differs": " ".join(naming.differing(rows, [0, 0], protocol)),
@@ -247,4 +249,4 @@ def comparisons(study: Study, focus: str) -> pd.DataFrame:
             f"--focus {focus} has no baseline with the same task setting and evaluated lengths. "
             f"It ran on: {tasks[0]}. The others ran on: {tasks[1] or 'nothing'}."
         )
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).astype({"runs_learned": "Int64", "baseline_runs_learned": "Int64"})

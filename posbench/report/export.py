@@ -37,7 +37,7 @@ def _spreadsheet_text(cell: Any) -> Any:
 def csv(table: pd.DataFrame) -> str:
     guarded = table.copy()
     for column in table.select_dtypes(exclude=["number", "bool", "boolean"]):
-        cells = [_spreadsheet_text(cell) for cell in table[column]]
+        cells = [_spreadsheet_text(cell) for cell in table[column].tolist()]
         guarded[column] = pd.Series(cells, index=table.index, dtype=object)
     return guarded.to_csv(index=False, float_format="%.6g", lineterminator="\n")
 

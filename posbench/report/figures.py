@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from posbench.report.study import Study
 from posbench.report.style import Style, styles
 
 Styles = dict[str, Style]
+POSITION_BINS = 8  # within the training length
 PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
 
 
@@ -28,7 +30,26 @@ def _seeds_and_mean(panel: Axes, seeds: pd.DataFrame, style: Style) -> Line2D:
     if seeds.shape[1] > 1:
         each = [np.column_stack([x, y]) for y in seeds.to_numpy(float).T]
         panel.add_collection(LineCollection(each, colors=style.colour, linewidths=0.6, alpha=0.35))
-    return panel.plot(x, seeds.mean(axis=1), **style.line(), markevery=max(1, len(x) // 16))[0]
+    return _mean(panel, seeds, style)
+
+
+def _range_and_mean(panel: Axes, seeds: pd.DataFrame, style: Style) -> Line2D:
+    low, high = seeds.min(axis=1), seeds.max(axis=1)
+    panel.fill_between(seeds.index, low, high, color=style.colour, alpha=0.15, linewidth=0)
+    return _mean(panel, seeds, style)
+
+
+def _mean(panel: Axes, seeds: pd.DataFrame, style: Style) -> Line2D:
+    x, y = seeds.index.to_numpy(float), seeds.mean(axis=1).to_numpy()
+    return panel.plot(x, y, **style.line(), markevery=max(1, len(x) // 12))[0]
+
+
+def _binned(scores: pd.DataFrame, trained: int) -> pd.DataFrame:
+    """Single positions are too noisy to read. No bin straddles the training length."""
+    size = max(1, trained // POSITION_BINS)
+    bins = scores.groupby(["variant", "seed", (scores["length"] - trained - 1) // size])
+    means = bins[["length", "loss"]].mean()
+    return means.reset_index(["variant", "seed"]).reset_index(drop=True)
 
 
 def _against_length(scores: pd.DataFrame, order: pd.DataFrame, look: Styles) -> Figure:
@@ -39,6 +60,7 @@ def _against_length(scores: pd.DataFrame, order: pd.DataFrame, look: Styles) -> 
         if is_text
         else ("exact_match", "length", "exact match")
     )
+    scores = _binned(scores, trained) if is_text else scores
     groups = canvas.in_panels(list(order["variant"]))
     figure, axes = canvas.panels(
         len(groups), views.task_title(first["task_setting"], trained), x, [y]
@@ -65,7 +87,11 @@ def _against_length(scores: pd.DataFrame, order: pd.DataFrame, look: Styles) -> 
             panel.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         panel.axvspan(0.5, trained, color="#000000", alpha=0.06, linewidth=0)
         panel.axvline(trained, color="#777777", linewidth=0.8, linestyle="--")
-        place: dict[str, Any] = {"transform": panel.get_xaxis_transform(), "ha": "right", "va": "bottom"}
+        place: dict[str, Any] = {
+            "transform": panel.get_xaxis_transform(),
+            "ha": "right",
+            "va": "bottom",
+        }
         panel.text(trained, 1, "trained", color="#555555", fontsize=8, **place)
         panel.set_xlim(0.7, longest * 1.02)
         if not is_text:
@@ -84,9 +110,12 @@ def _curves(study: Study, runs: pd.DataFrame, look: Styles) -> Figure:
         for variant in variants:
             own = runs[runs["variant"] == variant]
             curves = [study.records[index][0].curve for index in own.index]
-            seeds = pd.concat([pd.Series(c.loss, c.step, float) for c in curves], axis=1)
+            longest = max((curve.step for curve in curves), key=len)  # a diverged run's is shorter
+            seeds = pd.DataFrame(
+                zip_longest(*(curve.loss for curve in curves)), longest, dtype=float
+            )
             name = views.labelled(variant, own["assisted"].any())
-            lines[name] = _seeds_and_mean(panel, seeds.sort_index().clip(lower=1e-6), look[variant])
+            lines[name] = _range_and_mean(panel, seeds.where(seeds > 0), look[variant])
         canvas.legend(panel, lines)
         if any(np.size(line.get_xydata()) for line in lines.values()):
             panel.set_yscale("log")
@@ -165,12 +194,16 @@ def sketches(report: Report) -> Iterator[Sketch]:
 
     scores = dict(list(tables["by_length"].groupby("task_setting")))
     for task, order in views.best_first(study, tables["summary"]):
-        what = "Loss by position" if order["language_model"].any() else "Exact match by length"
+        what = (
+            "Loss by position, in bins,"
+            if order["language_model"].any()
+            else "Exact match by length"
+        )
         caption = f"{what} on {task}. Thin lines are seeds; the training range is shaded."
         draw = partial(_against_length, scores[task], order, look)
         yield Sketch(f"length-{task}", "summary", caption, draw)
     for task, runs in study.plain_runs().groupby("task_setting", sort=False):
-        caption = f"Training loss on {task}. Thin lines are seeds."
+        caption = f"Training loss on {task}. Bands span the seeds."
         yield Sketch(f"training-{task}", "training", caption, partial(_curves, study, runs, look))
 
     text = set(study.frame["task_setting"][study.frame["language_model"]])

@@ -62,13 +62,16 @@ def _reach(seeds: pd.DataFrame) -> dict[str, Any]:
     return {"reach": median, "reach_capped": np.median(np.where(capped, np.inf, reach)) > median}
 
 
+def learning(runs: pd.DataFrame) -> dict[str, Any]:
+    """What has to stand beside an unseen score for it to mean anything."""
+    learned = runs["learned"].sum() if runs["learned"].notna().all() else pd.NA
+    return {"runs": len(runs), "runs_learned": learned, "seen": runs["seen"].mean()}
+
+
 def _summary_row(seeds: pd.DataFrame) -> dict[str, Any]:
     unseen = estimate(seeds["unseen"]).within(0, 1)
-    learned = seeds["learned"]
     row = {
-        "seeds": len(seeds),
-        "seeds_learned": learned.sum() if learned.notna().all() else pd.NA,
-        "seen": seeds["seen"].mean(),
+        **{key.replace("runs", "seeds"): value for key, value in learning(seeds).items()},
         "unseen": unseen.mean,
         "unseen_low": unseen.low,
         "unseen_high": unseen.high,
@@ -130,10 +133,11 @@ def ranking(study: Study) -> pd.DataFrame:
                     "test": test,
                     "tasks": table.shape[1],
                     "seeds": table.shape[0],
+                    **learning(league[league["variant"] == variant]),
                     "paper_mrr": _paper_figure(study, variant, scheme, variants_of[scheme] == 1),
                 }
             )
-    table = pd.DataFrame(rows).round({"mrr": 10})
+    table = pd.DataFrame(rows).round({"mrr": 10}).astype({"runs_learned": "Int64"})
     return table.sort_values(
         [*LEAGUE, "mrr", "variant"], ascending=[True, True, False, True], ignore_index=True
     )

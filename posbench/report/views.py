@@ -47,6 +47,10 @@ def _view(title: str, rows: list[dict[str, str]], text_columns: int = 1) -> View
     return View(title, columns, [[row[column] for column in columns] for row in rows], text_columns)
 
 
+def _learning(learned: Any, runs: int, seen: float) -> dict[str, str]:
+    return {"learned": f"{'?' if pd.isna(learned) else learned}/{runs}", "seen": number(seen)}
+
+
 def _scores(row: pd.Series) -> dict[str, str]:
     if row["language_model"]:
         return {
@@ -56,8 +60,7 @@ def _scores(row: pd.Series) -> dict[str, str]:
             "95% interval": interval(row["unseen_loss_low"], row["unseen_loss_high"], ".3f"),
         }
     return {
-        "learned": f"{number(row['seeds_learned'], 'd').replace(EMPTY, '?')}/{row['seeds']}",
-        "seen": number(row["seen"]),
+        **_learning(row["seeds_learned"], row["seeds"], row["seen"]),
         "unseen": number(row["unseen"]),
         "95% interval": interval(row["unseen_low"], row["unseen_high"]),
     }
@@ -117,6 +120,7 @@ def ranking(table: pd.DataFrame) -> list[View]:
         rows = [
             {
                 "variant": row.variant,
+                **_learning(row.runs_learned, row.runs, row.seen),
                 "mean 1/rank": number(row.mrr),
                 "95% interval": interval(row.mrr_low, row.mrr_high),
                 "paper": number(row.paper_mrr),
@@ -149,20 +153,24 @@ def claims(table: pd.DataFrame) -> list[View]:
 def comparisons(table: pd.DataFrame) -> list[View]:
     views = []
     for (variant, task), baselines in table.groupby(["variant", "task_setting"], sort=False):
-        first = baselines.iloc[0]
-        rows = [
-            {
-                "baseline": labelled(row.baseline, row.baseline_assisted),
-                "seeds": str(row.seeds),
-                "difference": number(row.effect, "+.2f"),
-                "95% interval": interval(row.effect_low, row.effect_high, "+.2f"),
-                "weights": f"{row.extra_weights:+,}",
-                "time": EMPTY if pd.isna(row.time_ratio) else f"{row.time_ratio:.2f}x",
-            }
-            for row in baselines.itertuples()
-        ]
-        title = f"{labelled(variant, first['assisted'])} less each baseline on {task}"
-        views.append(_view(f"{title}: {first['metric'].replace('_', ' ')}", rows))
+        own = baselines.iloc[0]
+        is_text, rows = own["metric"] == "unseen_loss", []
+        for row in baselines.itertuples():
+            learning = _learning(row.baseline_runs_learned, row.baseline_runs, row.baseline_seen)
+            rows.append(
+                {
+                    "baseline": labelled(row.baseline, row.baseline_assisted),
+                    **({} if is_text else learning),
+                    "effect": number(row.effect, "+.2f"),
+                    "95% interval": interval(row.effect_low, row.effect_high, "+.2f"),
+                    "weights": f"{row.extra_weights:+,}",
+                    "time": EMPTY if pd.isna(row.time_ratio) else f"{row.time_ratio:.2f}x",
+                }
+            )
+        title = f"{labelled(variant, own['assisted'])} less each baseline on {task}: "
+        learning = _learning(own["runs_learned"], own["runs"], own["seen"])
+        scored = f"unseen (it learned {learning['learned']}, seen {learning['seen']})"
+        views.append(_view(title + ("unseen loss" if is_text else scored), rows))
     return views
 
 
@@ -176,7 +184,7 @@ def sweeps(study: Study, table: pd.DataFrame) -> list[View]:
                 "tables (KiB)": f"{row['table_bytes'] / 1024:.1f}",
             }
             extra = cost if points["table_bytes"].any() else {}
-            rows.append({setting: naming.spell(row["value"]), **_scores(row), **extra})
+            rows.append({"value": naming.spell(row["value"]), **_scores(row), **extra})
         title = f"{labelled(series, points['assisted'].any())} on {task}, by {setting}"
         views.append(_view(title, rows))
     return views
@@ -200,8 +208,8 @@ def attention(table: pd.DataFrame) -> list[View]:
     ]
 
 
-def headline(ranking: pd.DataFrame) -> str:
-    """The answer in a sentence, for the first ranking that has a contest."""
+def headline(ranking: pd.DataFrame, summary: pd.DataFrame) -> str:
+    """The answer in a sentence: the first ranking that has a contest, or else the text losses."""
     for _, league in ranking.dropna(subset="mrr").groupby(["assisted", "test"]):
         if len(league) > 1:
             top = league[league["mrr"] == league["mrr"].iloc[0]]
@@ -215,5 +223,12 @@ def headline(ranking: pd.DataFrame) -> str:
                 basis += ", with no interval"
             elif first["mrr_low"] <= league["mrr_high"].iloc[len(top) :].max():
                 basis += "; its interval overlaps another's"
+            if missed := (top["runs"] - top["runs_learned"]).sum():
+                basis += f"; {missed} of its runs did not learn"
             return f"{names} {verb} first beyond the training length, on {basis}."
+    losses = summary[summary["unseen"].isna()].dropna(subset="unseen_loss")
+    same_test = losses.filter(["task_setting", "eval.lengths"]).drop_duplicates()
+    if len(losses) > 1 and len(same_test) == 1:
+        best = losses.sort_values(["unseen_loss", "variant"]).iloc[0]
+        return f"{best['variant']} has the lowest mean loss beyond the training length."
     return ""

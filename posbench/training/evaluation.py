@@ -22,7 +22,7 @@ from posbench.training.loop import rounded
 from posbench.training.sequences import UNSCORED, Sequences, held_out
 
 # A batch is bounded in tokens, which on a CPU keeps it in cache, and in attention logits.
-BATCH_TOKENS = {"cpu": 2**11, "cuda": 2**16}
+BATCH_TOKENS = {"cpu": 2**12, "cuda": 2**16}
 BATCH_LOGITS = 2**24
 MISTAKE_TOKENS = 160  # longer mistakes are too slow to decode and too long to read
 
