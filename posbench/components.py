@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, get_type_hints
 
+from pydantic_core import to_jsonable_python
+
 from posbench import plugins
 from posbench.errors import BadInput, NotApplicable, unknown
 from posbench.validation import checked
@@ -43,7 +45,9 @@ class Component:
         kind = self.kind
         added = getattr(kind, "added_options", {})
         options = {
-            key: _nested(value, Component.stored)
+            key: to_jsonable_python(
+                _nested(value, Component.stored), inf_nan_mode="strings", fallback=repr
+            )
             for key, value in self.options.items()
             if key not in getattr(kind, "location_options", ()) and added.get(key, ...) != value
         }

@@ -131,15 +131,19 @@ def task_names(rows: Sequence[Flat]) -> list[str]:
     return [" ".join([row["task"], *words(row, options[row["task"]])]) for row in rows]
 
 
-def variant_keys(rows: Sequence[Flat]) -> dict[str, list[str]]:
-    """For each scheme, the keys that its variants are named by.
+def shared_keys(rows: Sequence[Flat]) -> list[str]:
+    """The settings outside the scheme that variants are named by.
 
-    A setting that differs only from task to task, such as more steps for addition, names nothing.
+    One that differs only from task to task, such as more steps for addition, names nothing.
     """
-    tasks = task_names(rows)
     keys = [key for key in all_keys(rows) if is_protocol_key(key) or key.startswith("positions")]
-    shared = _telling(rows, tasks, keys)
-    return {scheme: own + shared for scheme, own in _by_name(rows, "scheme", tasks).items()}
+    return _telling(rows, task_names(rows), keys)
+
+
+def variant_keys(rows: Sequence[Flat]) -> dict[str, list[str]]:
+    """For each scheme, the keys that its variants are named by."""
+    shared, options = shared_keys(rows), _by_name(rows, "scheme", task_names(rows))
+    return {scheme: own + shared for scheme, own in options.items()}
 
 
 def name(row: Flat, keys: Sequence[str]) -> str:

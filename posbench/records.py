@@ -109,6 +109,8 @@ class Evaluation(_Fields):
     def _is_intact(self) -> Self:
         if [score.length for score in self.scores] != self.settings.get("lengths"):
             raise ValueError("its scores do not match its lengths")
+        if not {"examples", "extension", "test_set"} <= self.settings.keys():
+            raise ValueError("some of its settings are missing")
         return self
 
     @property

@@ -121,6 +121,18 @@ def test_eval_runs_a_plug_in_only_from_the_folder_it_is_given(posbench, tmp_path
     assert posbench(*again, "--config-dir", folder).status == 0
 
 
+def test_a_plug_ins_options_need_not_be_json(posbench, tmp_path):
+    body = """
+        from pathlib import Path
+        def __init__(self, setup, cap: float = float("inf"), where: Path = Path("a")):
+            super().__init__(setup)
+    """
+    mine = ["scheme=mine", "--config-dir", plug_in(tmp_path / "conf", body)]
+    assert posbench("run", *TINY, *mine, "--out", "out").status == 0
+    assert posbench("eval", "out", "eval.lengths=[9]", *mine).status == 0
+    assert len(load_results(tmp_path / "out")) == 9
+
+
 def test_eval_finds_a_moved_corpus(posbench, tmp_path):
     write(tmp_path, {"a.txt": "some words " * 99, "other.txt": "other text " * 99})
     assert posbench("run", *TINY, "task=text", "task.path=a.txt", "--out", "out").status == 0

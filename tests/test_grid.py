@@ -234,6 +234,7 @@ def test_bad_input_gets_a_short_message_and_nothing_is_written(posbench, tmp_pat
 
 
 CLAIM = "claims: [{claim: c, metric: unseen, against: {scheme: rope}, "
+FIXED_LENGTH = "import posbench\nclass Mine(posbench.Task):\n  def __init__(s): super().__init__(4)"
 BAD_FILES = [
     ({"scheme/x.yaml": "a: [1"}, "not valid YAML"),
     ({"scheme/x.yaml": "a: 1\na: 2"}, "duplicate key"),
@@ -248,6 +249,7 @@ BAD_FILES = [
     ({"scheme/x.yaml": "_target_: x.Mien", "x.py": "class Mine: ..."}, "Did you mean 'Mine'?"),
     ({"scheme/x.yaml": "_target_: x.Mine", "x.py": "class Mine: ..."}, "should subclass Scheme"),
     ({"scheme/x.yaml": "_target_: x.Mine", "x.py": "\ndef"}, "x.py, line 2"),
+    ({"task/x.yaml": "_target_: x.Mine", "x.py": FIXED_LENGTH}, "should take train_length"),
     ({"model/x.yaml": "widht: 8"}, "Did you mean 'model.width'?"),
     ({"experiment/x.yaml": "trian: {steps: 5}"}, "Did you mean 'train.steps'?"),
     ({"experiment/x.yaml": CLAIM + "group: {scheme: nope}}]"}, "direction or a margin"),

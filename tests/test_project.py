@@ -8,6 +8,7 @@ import shutil
 import site
 import subprocess
 import sys
+from io import StringIO
 
 import pandas as pd
 import pytest
@@ -92,13 +93,10 @@ def test_every_stored_format_opens_whole(posbench, tmp_path, version):
     stored = shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "stored")
     results = records.load([stored])
     assert not results.problems and results.failures and any(results.attention.values())
-    rebuilt = compile_report(tables.load([stored])).tables
-    for path in stored.glob("expected/*.csv"):
-        then = pd.read_csv(path, dtype={"run": str})
-        now = tmp_path / path.name
-        now.write_text(table_files(compile_report(tables.load([stored])))[path.name])
-        assert len(then) == len(rebuilt[path.stem]) > 0
-        pd.testing.assert_frame_equal(pd.read_csv(now, dtype={"run": str})[list(then)], then)
+    rebuilt = table_files(compile_report(tables.load([stored])))
+    for name in ("by_length.csv", "summary.csv", "ranking.csv", "claims.csv"):
+        then, now = pd.read_csv(stored / "expected" / name), pd.read_csv(StringIO(rebuilt[name]))
+        pd.testing.assert_frame_equal(now[list(then)], then)
 
     # The same command still names the same runs, and the stored weights still give their scores.
     (first,) = (sweep for sweep in results.sweeps.values() if sweep.claims)

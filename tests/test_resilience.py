@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import signal
+from functools import partial
 
 import psutil
 import pytest
@@ -90,6 +91,15 @@ def test_a_stopped_worker_saves_a_checkpoint_of_its_own(posbench, tmp_path):
     assert posbench(*command).status == 1
     status, out, _ = posbench(*command)
     assert status == 0 and "continuing from step 3" in out
+
+
+def test_a_sweep_under_nohup_outlives_its_terminal(tmp_path):
+    ignore_hang_ups = partial(signal.signal, signal.SIGHUP, signal.SIG_IGN)
+    process = start("run", *SLOW, OFTEN, "seed=0", "--out", tmp_path, preexec_fn=ignore_hang_ups)
+    wait_for(lambda: list(tmp_path.glob("runs/*/checkpoint.safetensors")))
+    os.killpg(process.pid, signal.SIGHUP)
+    process.communicate()
+    assert process.returncode == 0 and len(scores(tmp_path)) == 1
 
 
 def test_a_full_disk_leaves_no_partial_result(posbench, tmp_path):

@@ -114,6 +114,15 @@ def test_a_claim_against_several_must_hold_against_each():
     assert (row["verdict"], row["compared"]) == ("contradicted", "a vs c")
 
 
+def test_a_claim_compares_runs_of_one_protocol_only():
+    short, long = ({"train.steps": steps} for steps in (10, 99))
+    pairs = seeds("a", 0.3, **short) + seeds("b", 0.1, WOBBLE[::-1], **short)
+    pairs += seeds("a", 0.9, **long) + seeds("b", 0.6, WOBBLE[::-1], **long)
+    row = judged(pairs, direction="higher")
+    assert (row["verdict"], row["compared"]) == ("supported", "a steps=10 vs b steps=10")
+    assert judged(pairs, direction="higher", group=long, against=short)["verdict"] == "supported"
+
+
 def test_a_claim_can_be_about_the_ranking():
     pairs = seeds("a", 0.5, [0.2] * 7 + [-0.1]) + seeds("b", 0.5, [0] * 8)
     row = judged(pairs, metric="mrr", direction="higher")

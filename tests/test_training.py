@@ -193,6 +193,13 @@ def test_each_stacked_seed_matches_itself_trained_alone(device, graphs, choice):
         assert (stacked.optimizer.weights[seed] - alone.optimizer.weights[0]).abs().mean() < 1e-4
 
 
+def test_stacked_seeds_train_in_bfloat16():
+    runs = [each.settings for each in make_plan(*TINY, "scheme=t5", "seed=0,1").jobs]
+    reduced = [replace(run, train=replace(run.train, precision="bfloat16")) for run in runs]
+    full, half = (finish(StackedTrainer(each, CPU)).losses for each in (runs, reduced))
+    assert 0 < (full - half).abs().max() < 0.1
+
+
 @pytest.mark.parametrize(
     "body",
     [

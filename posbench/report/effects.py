@@ -102,10 +102,15 @@ def _pairs(study: Study, claim: Claim, planned: set[str]) -> list[_Pair]:
         in_against &= ~shared
     else:
         in_group &= ~shared
+    # Like is compared with like: the sides agree in every shared setting that neither one names.
+    named = (*claim.group, *claim.against)
+    held = [key for key in study.shared if key not in named and key.partition(".")[0] not in named]
+    protocol = [repr([study.settings[i].get(key) for key in held]) for i in runs.index]
+    runs = runs.assign(protocol=protocol)
     pairs = [
         _pair(claim, a, b)
-        for (_, test), a in runs[in_group].groupby(["variant", "test"])
-        for _, b in runs[in_against & (runs["test"] == test)].groupby("variant")
+        for (_, own), a in runs[in_group].groupby(["variant", "protocol"])
+        for _, b in runs[in_against & (runs["protocol"] == own)].groupby("variant")
     ]
     return [pair for pair in pairs if pair]
 
@@ -148,7 +153,7 @@ def _judged(study: Study, claim: Claim, planned: set[str]) -> dict[str, Any]:
     effects = [estimate(pair.differences) for pair in pairs]
     scored = [i for i, effect in enumerate(effects) if not np.isnan(effect.mean)]
     if not scored:
-        return row | {"why": f"no two runs of one task and seed have {claim.metric}"}
+        return row | {"why": f"no two runs of one task, seed and protocol have {claim.metric}"}
 
     # Support needs every pair, so each stays at 95%. Any one pair can contradict, so the level
     # for that is raised by Bonferroni's rule.

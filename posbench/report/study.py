@@ -31,6 +31,7 @@ class Study:
     settings: list[naming.Flat]
     records: list[tuple[Run, Evaluation]]
     added: list[str]  # the other settings that differ between runs
+    shared: list[str]  # those outside the scheme that differ within a task
 
     def cells(self) -> pd.DataFrame:
         """The first row of each task setting and variant."""
@@ -128,4 +129,4 @@ def build(results: Results) -> Study:
     settings = {key: pd.Series([row.get(key) for row in rows], dtype=object) for key in added}
     frame = pd.concat([frame, pd.DataFrame(settings, index=frame.index)], axis=1)
     order = ["task", "train_length", "task_setting", "assisted", "variant", "seed"]
-    return Study(results, frame.sort_values(order), rows, records, added)
+    return Study(results, frame.sort_values(order), rows, records, added, naming.shared_keys(rows))

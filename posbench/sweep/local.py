@@ -41,9 +41,11 @@ def _follow_parent(watcher: Watcher) -> None:
 def _work(jobs: list[Job], device: str, launcher: LauncherSettings, pipe: Connection) -> None:
     watcher = _PipeWatcher(pipe)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda *_: setattr(watcher, "stopping", True))
+    signal.signal(signal.SIGTERM, lambda *_: setattr(watcher, "stopping", True))
+    if hasattr(
+        signal, "SIGHUP"
+    ):  # a hang-up ends the parent, and so the worker, unless under nohup
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     threading.Thread(target=_follow_parent, args=[watcher], daemon=True).start()
     with suppress(Stopped):
         worker.execute(jobs, device, launcher, watcher)

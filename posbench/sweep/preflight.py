@@ -52,8 +52,8 @@ def _check_tokens(task: Task, key: str, length: int, count_key: str, count: int)
 def _sound_task(component: Component) -> Task:
     task = component.build()
     try:
-        if not hasattr(task, "train_length"):
-            raise BadInput("its constructor should call super().__init__(train_length).")
+        if getattr(task, "train_length", None) != component.options.get("train_length", 0):
+            raise BadInput("its constructor should take train_length and pass it to Task's.")
         _check_examples(task, task.train_lengths[0])
     except Exception as error:  # a plug-in may raise anything
         reason = error if isinstance(error, BadInput) else plugins.describe(error)

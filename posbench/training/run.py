@@ -72,7 +72,7 @@ def train(
             saved = time.monotonic()
             if stopping:
                 raise Stopped
-        if now - reported > 0.5:
+        if now - reported > max(0.5, 0.1 * len(jobs)):  # reading a seed's losses waits for the GPU
             reported = now
             if all(map(trainer.diverged, range(len(jobs)))):
                 break
