@@ -1,13 +1,14 @@
 """What an experiment states before it runs: its claims, and a paper's figures to stand beside."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from posbench.validation import Positive
+from posbench.validation import Length, Positive
 
 # Dotted settings, each with the value or the list of values that a run must have.
 Selector = dict[str, Any]
+ByLength = Literal["unseen", "seen", "unseen_loss", "seen_loss"]
 
 
 class Claim(BaseModel):
@@ -17,7 +18,8 @@ class Claim(BaseModel):
 
     claim: Annotated[str, Field(min_length=1)]
     source: str = ""
-    metric: Literal["unseen", "seen", "unseen_loss", "seen_loss", "reach", "mrr", "divergence"]
+    metric: Literal[ByLength, "reach", "mrr", "divergence", "spikes"]
+    between: tuple[Length, Length] | None = None  # only these lengths count, ends included
     group: Annotated[Selector, Field(min_length=1)]
     against: Annotated[Selector, Field(min_length=1)]
     where: Selector = {}
@@ -29,6 +31,10 @@ class Claim(BaseModel):
     def _states_one_test(self) -> Self:
         if (self.direction is None) == (self.margin is None):
             raise ValueError("give either a direction or a margin")
+        if self.between and self.metric not in get_args(ByLength):
+            raise ValueError(f"between does not apply to {self.metric}")
+        if self.between and self.between[0] > self.between[1]:
+            raise ValueError("between takes the shorter length first")
         return self
 
 

@@ -34,6 +34,7 @@ def presets(tmp_path):
         "a.yaml": PRESET,
         "b.yaml": "hydra: {sweeper: {params: {seed: [7, 8], eval.lengths: [3, 9]}}}",
         "c.yaml": "defaults: [a]\nper_task: {sort: {train.steps: 7}}",
+        "d.yaml": "defaults: [c]\ngrids: [{task: 'copy,sort'}, {task: sort, train.steps: [7, 9]}]",
         "fractions.yaml": PRESET + "      scheme.fraction: 0.5,1\n",
     }
     return {"config_dir": write(tmp_path / "experiment", files).parent}
@@ -91,6 +92,15 @@ def test_per_task_settings_apply_to_their_task_and_yield_to_the_command_line(pre
         return [each.settings.train.steps for each in plan.jobs]
 
     assert (steps(), steps("train.steps=3")) == ([1000, 7], [3, 3])
+
+
+def test_grids_add_up_beat_the_presets_settings_and_yield_to_the_command_line(presets):
+    def runs(*more):
+        plan = make_plan("experiment=d", "seed=0", *more, **presets)
+        return [(each.settings.task.name, each.settings.train.steps) for each in plan.jobs]
+
+    assert runs() == [("copy", 1000), ("sort", 7), ("sort", 9)]
+    assert runs("train.steps=3") == [("copy", 3), ("sort", 3)]
 
 
 def test_a_model_named_on_the_command_line_beats_a_presets_size():

@@ -203,3 +203,31 @@ def test_shuffling_the_records_changes_nothing():
         return table_files(compile_report(study.build(results), "a"))
 
     assert files() == files()
+
+
+def test_a_claim_between_two_lengths_counts_those_alone():
+    trained = synthetic()[0].settings["task"]["train_length"]
+    fading = [
+        synthetic("a", seed=n, unseen=[0.9 + w] + [0.1 + w] * (trained - 1))
+        for n, w in enumerate(WOBBLE)
+    ]
+    pairs = fading + seeds("b", 0.6, [0] * 5)
+    near = judged(pairs, direction="higher", between=[1, trained + 1])
+    assert (near["verdict"], near["effect"]) == ("supported", pytest.approx(0.3, abs=0.01))
+    assert judged(pairs, direction="higher")["verdict"] == "contradicted"
+    assert judged(pairs, direction="higher", between=[500, 600])["verdict"] == "not_tested"
+
+
+@pytest.mark.parametrize(
+    ("losses", "diverged", "count"),
+    [
+        ([5, 2, 2.3, 1.9], False, 0),
+        ([5, 2, 3, 2.8, 2, 2.6], False, 2),
+        ([5, 2], True, 1),
+        ([5, 2, 9], True, 1),
+    ],
+)
+def test_spikes_are_jumps_above_the_lowest_loss_so_far(losses, diverged, count):
+    run, scored = synthetic(diverged=diverged)
+    curve = run.curve.model_copy(update={"loss": losses})
+    assert summary([(run.model_copy(update={"curve": curve}), scored)])["spikes"].item() == count

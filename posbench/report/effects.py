@@ -9,6 +9,7 @@ import pandas as pd
 from posbench import naming
 from posbench.claims import Claim, Selector
 from posbench.errors import BadInput, unknown
+from posbench.report.measures import means
 from posbench.report.statistics import FEWEST_SEEDS, LEVEL, Estimate, estimate, verdict
 from posbench.report.study import Study
 from posbench.report.tables import LEAGUE, learning, ranked_cells
@@ -81,6 +82,14 @@ def _with_mrr(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(mrr=np.array([known.get(key, np.nan) for key in keys], dtype=float))
 
 
+def _between(study: Study, runs: pd.DataFrame, metric: str, ends: tuple[int, int]) -> pd.DataFrame:
+    values = [
+        means(run, [score for score in scored.scores if ends[0] <= score.length <= ends[1]])[metric]
+        for run, scored in (study.records[index] for index in runs.index)
+    ]
+    return runs.assign(**{metric: np.array(values, dtype=float)})
+
+
 def _unless_named(study: Study, claim: Claim, runs: pd.Series) -> pd.Series:
     """A later `posbench eval` adds variants that the claim was not about, unless it names them."""
     named = {*claim.group, *claim.against, *claim.where}
@@ -94,6 +103,7 @@ def _pairs(study: Study, claim: Claim, planned: set[str]) -> list[_Pair]:
     chosen = _selected(study, claim.where) & study.frame["run"].isin(planned)
     chosen = _unless_named(study, claim, chosen)
     runs = _with_mrr(study.frame[chosen]) if claim.metric == "mrr" else study.frame[chosen]
+    runs = _between(study, runs, claim.metric, claim.between) if claim.between else runs
     in_group = _selected(study, claim.group)[runs.index]
     in_against = _selected(study, claim.against)[runs.index]
     # Where one side lies wholly within the other, the wider one means "the rest".
@@ -140,10 +150,11 @@ def _slack(effect: Estimate, claim: Claim) -> float:
 
 def _judged(study: Study, claim: Claim, planned: set[str]) -> dict[str, Any]:
     test = f"within {claim.margin:g}" if claim.margin else claim.direction
+    lengths = " at {}-{}".format(*claim.between) if claim.between else ""
     row = {
         "claim": claim.claim,
         "verdict": "not_tested",
-        "metric": claim.metric + " (relative)" * claim.relative,
+        "metric": claim.metric + lengths + " (relative)" * claim.relative,
         "test": test,
         "source": claim.source,
     }

@@ -1,12 +1,13 @@
 """The numbers that one evaluation of one run comes down to."""
 
-from itertools import takewhile
+from itertools import accumulate, groupby, takewhile
 from statistics import fmean
 from typing import Any
 
 from posbench.records import Evaluation, Run, Score
 
 THRESHOLD = 0.9  # exact match at which a length counts as solved
+SPIKE = 0.5  # nats that the training loss must rise above its lowest so far
 
 
 def _mean(scores: list[Score], metric: str) -> float | None:
@@ -19,19 +20,35 @@ def _holds(score: Score) -> bool:
     return (score.exact_match or 0) >= THRESHOLD
 
 
-def measure(run: Run, evaluation: Evaluation) -> dict[str, Any]:
-    """`learned` is None where this evaluation cannot tell: text, or no score at the length."""
-    trained, scores = run.settings["task"]["train_length"], evaluation.scores
+def spikes(run: Run) -> int:
+    """How often the training curve jumped. Diverging counts as a jump."""
+    losses = run.curve.loss
+    high = [now > low + SPIKE for now, low in zip(losses, accumulate(losses, min), strict=True)]
+    return sum(is_high for is_high, _ in groupby([*high, run.status == "diverged"]))
+
+
+def means(run: Run, scores: list[Score]) -> dict[str, float | None]:
+    trained = run.settings["task"]["train_length"]
     seen = [score for score in scores if score.length <= trained]
     unseen = [score for score in scores if score.length > trained]
-    measures: dict[str, Any] = {
+    return {
         "seen": _mean(seen, "exact_match"),
         "unseen": _mean(unseen, "exact_match"),
         "seen_loss": _mean(seen, "loss"),
         "unseen_loss": _mean(unseen, "loss"),
+    }
+
+
+def measure(run: Run, evaluation: Evaluation) -> dict[str, Any]:
+    """`learned` is None where this evaluation cannot tell: text, or no score at the length."""
+    trained, scores = run.settings["task"]["train_length"], evaluation.scores
+    seen = [score for score in scores if score.length <= trained]
+    measures: dict[str, Any] = {
+        **means(run, scores),
         "reach": None,
         "reach_capped": None,
         "learned": None,
+        "spikes": spikes(run),
     }
     if run.language_model:
         return measures

@@ -81,6 +81,7 @@ def _summary_row(seeds: pd.DataFrame) -> dict[str, Any]:
         "unseen_loss": seeds["unseen_loss"].mean(),
         **_reach(seeds),
         "seeds_diverged": seeds["diverged"].sum(),
+        "spikes": seeds["spikes"].mean(),
     }
     for loss in ("seen_loss", "unseen_loss"):
         _, row[f"{loss}_low"], row[f"{loss}_high"] = estimate(seeds[loss]).within(0, np.inf)

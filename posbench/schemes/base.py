@@ -14,9 +14,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posbench.errors import NotApplicable
+from posbench.products import uses_onednn
 
 Value = TypeVar("Value")
-SHORT_ROW = 64
+SHORT_ROW, ONEDNN_ROW = 64, 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,12 +149,14 @@ class Scheme(nn.Module):
 def softmax_attention(
     q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, positions: Positions
 ) -> Tensor:
-    if bias is None and not positions.packed and positions.window is None:
-        return F.scaled_dot_product_attention(q, k, v, is_causal=True)
     rows, heads, tokens, size = q.shape
+    # The fused kernel multiplies many small blocks, and oneDNN is slow to start on each.
+    slow_start = q.is_cpu and tokens <= ONEDNN_ROW and uses_onednn()
+    if bias is None and not positions.packed and positions.window is None and not slow_start:
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True)
     mask = positions.masked(bias)
     # On a CPU the fused kernel loses on short rows, and has no gradient for a bias.
-    if q.is_cpu and (tokens <= SHORT_ROW or mask.requires_grad):
+    if slow_start or (q.is_cpu and (tokens <= SHORT_ROW or mask.requires_grad)):
         mask = mask.expand(rows, heads, tokens, tokens).flatten(0, 1)
         logits = torch.baddbmm(mask, q.flatten(0, 1), k.flatten(0, 1).mT, alpha=size**-0.5)
         return torch.bmm(logits.softmax(-1), v.flatten(0, 1)).unflatten(0, (rows, heads))

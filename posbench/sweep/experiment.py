@@ -16,6 +16,7 @@ from posbench.validation import checked
 class Experiment:
     axes: list[Axis] = field(default_factory=list)  # later ones replace earlier ones
     per_task: dict[str, list[Axis]] = field(default_factory=dict)
+    grids: list[list[Axis]] = field(default_factory=list)  # each is laid over all of the above
     claims: list[Claim] = field(default_factory=list)
     paper_ranking: PaperRanking | None = None
 
@@ -40,8 +41,12 @@ def _sweeps(hydra: Any, catalog: Catalog, origin: str) -> list[Axis]:
     sweeper = _mapping("hydra.sweeper", _mapping("hydra", hydra).get("sweeper"))
     if hydra and "params" not in sweeper:
         raise BadInput("under hydra, only sweeper.params is read, and it is missing.")
+    return _params(_mapping("hydra.sweeper.params", sweeper.get("params")), catalog, origin)
+
+
+def _params(values: Values, catalog: Catalog, origin: str) -> list[Axis]:
     axes = []
-    for key, value in _mapping("hydra.sweeper.params", sweeper.get("params")).items():
+    for key, value in values.items():
         if not isinstance(value, list):
             axes += overrides.read([f"{key}={spell(value)}"], catalog, origin)
             continue
@@ -73,6 +78,8 @@ def _read(experiment: Experiment, name: str, catalog: Catalog, depth: int) -> No
     for task, settings in _mapping("per_task", values.pop("per_task", None)).items():
         axes = _settings(_mapping(f"per_task.{task}", settings), catalog, name)
         experiment.per_task.setdefault(catalog.name("task", task), []).extend(axes)
+    if grids := checked("grids", values.pop("grids", None) or [], list[dict[str, Any]]):
+        experiment.grids = [_params(each, catalog, name) for each in grids]
     sweeps = _sweeps(values.pop("hydra", None), catalog, name)
     experiment.axes += _settings(values, catalog, name) + sweeps
 

@@ -86,23 +86,24 @@ class _Expansion:
         return is_named and key in self.catalog.file(group, names[group])
 
     def blocks(
-        self, preset: Experiment
+        self, preset: Experiment, grid: list[Axis]
     ) -> Iterator[tuple[dict[str, str], Values, dict[str, Axis]]]:
         """For each choice of files: their values, and the axes that apply to them."""
-        latest = _latest(preset.axes + self.request.axes)
+        latest = _latest(preset.axes + grid + self.request.axes)
         choices = [
             latest[group].values if group in latest else [self.catalog.default_names[group]]
             for group in CHOICES
         ]
         _check_size(math.prod(map(len, choices)))
+        open_choices = set(CHOICES) - self.chosen - {axis.key for axis in grid}
         for chosen in product(*choices):
             names = dict(zip(CHOICES, chosen, strict=True))
             own = preset.per_task.get(names["task"], [])
-            names |= {a.key: a.values[0] for a in own if a.key in set(CHOICES) - self.chosen}
+            names |= {a.key: a.values[0] for a in own if a.key in open_choices}
             values = self._defaults(names)
             keys = {key.lower(): key for key in _dotted(values)}
             self.known.update(keys.values())
-            kept = [axis for axis in preset.axes + own if not self._is_beaten(axis, names)]
+            kept = [axis for axis in preset.axes + own + grid if not self._is_beaten(axis, names)]
             axes = _latest(kept + self.request.axes)
             self.wanted |= {key: axis for key, axis in axes.items() if key not in CHOICES}
             yield names, values, {keys[key]: axis for key, axis in axes.items() if key in keys}
@@ -131,7 +132,12 @@ class _Expansion:
 def expand(request: Request) -> list[Point]:
     expansion = _Expansion(request)
     presets = list(request.experiments.values()) or [Experiment()]
-    blocks = [block for preset in presets for block in expansion.blocks(preset)]
+    blocks = [
+        block
+        for preset in presets
+        for grid in preset.grids or [[]]
+        for block in expansion.blocks(preset, grid)
+    ]
     expansion.check_keys()
     _check_size(sum(math.prod(len(a.values) for a in axes.values()) for _, _, axes in blocks))
 

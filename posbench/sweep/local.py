@@ -42,9 +42,8 @@ def _work(jobs: list[Job], device: str, launcher: LauncherSettings, pipe: Connec
     watcher = _PipeWatcher(pipe)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, lambda *_: setattr(watcher, "stopping", True))
-    if hasattr(
-        signal, "SIGHUP"
-    ):  # a hang-up ends the parent, and so the worker, unless under nohup
+    # A hang-up ends the parent, and so the worker, unless it runs under nohup.
+    if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     threading.Thread(target=_follow_parent, args=[watcher], daemon=True).start()
     with suppress(Stopped):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 
+from posbench import products
+
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
@@ -16,6 +18,8 @@ def prepare(device_name: str) -> torch.device:
     torch.set_num_threads(1)
     # A trained softmax is full of denormal numbers, which many CPUs handle very slowly.
     torch.set_flush_denormal(True)
+    amd = hardware(torch.device("cpu")).startswith("AMD")
+    products.use_onednn(amd and torch.backends.cpu.get_cpu_capability() == "AVX512")
     if platform.libc_ver()[0] == "glibc":
         # By default freed tensors go back to the kernel, and every step faults them in again.
         libc = ctypes.CDLL(None)

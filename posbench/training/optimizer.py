@@ -28,18 +28,29 @@ def rate(settings: TrainSettings, step: int) -> float:
     return settings.lr * (settings.steps - step) / (settings.steps - warmup)
 
 
+def _polynomial(gram: Tensor) -> Tensor:
+    a, b, c = NEWTON_SCHULZ
+    factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+    factor.diagonal(dim1=1, dim2=2).add_(a)
+    return factor
+
+
 def orthogonalise(x: Tensor) -> Tensor:
-    """Five Newton-Schulz steps on a stack of matrices (N, rows, columns)."""
+    """Five Newton-Schulz steps on a stack of matrices (N, rows, columns).
+
+    Each step multiplies x by a polynomial of x·xᵀ, so the steps are taken on that small square
+    alone, and x is multiplied once at the end.
+    """
     if x.shape[1] > x.shape[2]:
         return orthogonalise(x.mT).mT
-    a, b, c = NEWTON_SCHULZ
     x = x / torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    for _ in range(5):
-        gram = torch.bmm(x, x.mT)
-        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-        factor.diagonal(dim1=1, dim2=2).add_(a)
-        x = torch.bmm(factor, x)
-    return x
+    gram = torch.bmm(x, x.mT)
+    product = factor = _polynomial(gram)
+    for _ in range(4):
+        gram = factor @ gram @ factor
+        factor = _polynomial(gram)
+        product = factor @ product
+    return torch.bmm(product, x)
 
 
 class Optimizer:

@@ -4,6 +4,8 @@ Both use full RoPE, LayerNorm, ReLU, fused attention, fused AdamW, padded batche
 cached generation. Their batches are made before the clock starts; posbench's are not.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -11,10 +13,19 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posbench.config import RunSettings
+from posbench.products import SWITCH
 from posbench.training.optimizer import BETAS, rate
 from posbench.training.sequences import Sequences
 
 NAMES = ("x-transformers", "transformers")
+
+
+@contextmanager
+def _default_products() -> Iterator[None]:
+    """oneDNN, which posbench may choose, would slow the peers' fused attention."""
+    ours, SWITCH.fp32_precision = SWITCH.fp32_precision, "ieee"
+    yield
+    SWITCH.fp32_precision = ours
 
 
 def padded(sequences: Sequences) -> tuple[Tensor, Tensor]:
@@ -73,10 +84,12 @@ class Peer:
             self.model.parameters(), betas=BETAS, weight_decay=run.train.weight_decay, fused=True
         )
 
+    @_default_products()
     def logits(self, tokens: Tensor) -> Tensor:
         """Padding is on the right, so the causal mask alone is enough."""
         return self.model(tokens, use_cache=False).logits if self.is_neox else self.model(tokens)
 
+    @_default_products()
     def advance(self, tokens: Tensor, targets: Tensor) -> None:
         self.optimizer.param_groups[0]["lr"] = rate(self.settings, self.step)
         F.cross_entropy(self.logits(tokens).flatten(0, 1), targets.flatten()).backward()
@@ -85,6 +98,7 @@ class Peer:
         self.optimizer.zero_grad()
         self.step += 1
 
+    @_default_products()
     @torch.inference_mode()
     def generate(self, prompts: Tensor, count: int) -> Tensor:
         self.model.eval()

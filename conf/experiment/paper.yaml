@@ -1,0 +1,51 @@
+# @package _global_
+description: The NoPE paper's full size on all ten task families; for a GPU cluster
+defaults:
+  - override /model: paper
+
+train:
+  optimizer: adamw
+  lr: 3e-5
+  steps: 40000
+  batch_size: 64
+
+per_task:
+  copy: &copying {task.train_length: 20, task.symbols: 100}
+  copy_twice: *copying
+  repeat: *copying
+  repeat_twice: *copying
+  repeat_replaced: *copying
+  reverse: *copying
+  reverse_twice: *copying
+  reverse_then_copy: *copying
+  sort: {task.train_length: 8, task.symbols: 50}
+  pcfg:
+    eval.lengths: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23,
+      24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35]
+
+hydra:
+  sweeper:
+    params:
+      scheme: nope,t5,alibi,partial_rope,sinusoidal
+      task: [copy, copy_twice, repeat, repeat_twice, repeat_replaced, reverse, reverse_twice,
+        reverse_then_copy, addition_paper, addition_scratchpad, sort, sort_numbers, summation,
+        polynomial, parity, lego, scan, pcfg]
+      seed: range(3)
+
+claims:
+  - claim: NoPE ranks first beyond the training length.
+    source: &paper Kazemnejad et al. 2023, arXiv 2305.19466
+    metric: mrr
+    group: {scheme: nope}
+    against: {scheme: [t5, alibi, partial_rope, sinusoidal]}
+    direction: higher
+  - claim: NoPE, T5 and ALiBi beat rotary and absolute encodings.
+    source: *paper
+    metric: unseen
+    group: {scheme: [nope, t5, alibi]}
+    against: {scheme: [partial_rope, sinusoidal]}
+    direction: higher
+
+paper_ranking:
+  source: *paper
+  mrr: {nope: 0.687, t5: 0.549, alibi: 0.502, partial_rope: 0.330, sinusoidal: 0.215}
