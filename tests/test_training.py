@@ -8,6 +8,7 @@ from kit import CPU, SCHEMES, TINY, job, make_plan, parts, plug_in, positions
 from scipy.spatial.distance import jensenshannon
 from torch.testing import assert_close
 
+from posbench import products
 from posbench.schemes import base
 from posbench.training import attention, evaluation, optimizer
 from posbench.training.batches import TrainingData
@@ -92,12 +93,19 @@ def test_batches_are_fresh_even_in_length_and_a_function_of_the_step():
     assert (other.at(37).tokens == batches[37].tokens).all()
 
 
-@pytest.mark.parametrize("name", ["nope", "t5"])
-def test_the_fast_paths_give_the_plain_loss_and_gradients(name, monkeypatch):
-    """Packed rows, short-row attention and a pruned last layer, against single examples."""
+@pytest.mark.parametrize(
+    ("name", "packed", "onednn"),
+    [("nope", True, False), ("t5", True, False), ("t5", True, True), ("nope", False, True)],
+)
+def test_the_fast_paths_give_the_plain_loss_and_gradients(name, packed, onednn, monkeypatch):
+    """Packing, short-row attention, oneDNN and a pruned last layer, against single examples."""
     built = parts(f"scheme={name}")
     model, sequences = perturbed(built.model), probe_sequences(built)
-    fast = token_losses(model, sequences, packed=True).mean()
+    weights = list(model.parameters())
+    products.use_onednn(onednn)
+    loss = token_losses(model, sequences, packed=packed).mean()
+    fast = loss, torch.autograd.grad(loss, weights)
+    products.use_onednn(False)
 
     def textbook(q, k, v, bias, at):
         logits = q @ k.mT / q.shape[-1] ** 0.5 + (0 if bias is None else bias)
@@ -112,10 +120,8 @@ def test_the_fast_paths_give_the_plain_loss_and_gradients(name, monkeypatch):
         total += torch.nn.functional.cross_entropy(
             logits, torch.tensor(targets[:size]), reduction="sum"
         )
-    plain, weights = total / (sequences.targets != UNSCORED).sum(), list(model.parameters())
-    assert_close(
-        (fast, torch.autograd.grad(fast, weights)), (plain, torch.autograd.grad(plain, weights))
-    )
+    plain = total / (sequences.targets != UNSCORED).sum()
+    assert_close(fast, (plain, torch.autograd.grad(plain, weights)))
 
 
 @pytest.mark.parametrize("kind", ["adamw", "muon"])
