@@ -55,6 +55,13 @@ claims:
     against: *full
     where: *text
     direction: higher
+  - claim: NoPE outlasts 25% RoPE, the NoPE paper's Rotary, up to twice the context.
+    source: Kazemnejad et al. 2023, arXiv 2305.19466
+    metric: unseen_loss
+    group: {scheme.fraction: 0}
+    against: {scheme.fraction: 0.25}
+    where: *text
+    direction: lower
   - claim: On copy, sort and addition, one rotated pair extrapolates better than full RoPE.
     source: *ours
     metric: unseen
