@@ -103,6 +103,17 @@ def test_grids_add_up_beat_the_presets_settings_and_yield_to_the_command_line(pr
     assert runs("train.steps=3") == [("copy", 3), ("sort", 3)]
 
 
+def test_an_experiment_may_replace_the_schemes_of_one_it_extends(tmp_path):
+    files = {
+        "experiment/derived.yaml": "defaults: [nope]\ngrids: [{scheme: fire, task: copy, seed: 0}]",
+        "experiment/stray.yaml": "scheme: {buckets: 16}",
+    }
+    write(tmp_path, files)
+    assert len(make_plan("experiment=derived", config_dir=tmp_path).jobs) == 1
+    with pytest.raises(BadInput, match="belongs to no scheme"):
+        make_plan("experiment=stray", config_dir=tmp_path)
+
+
 def test_a_model_named_on_the_command_line_beats_a_presets_size():
     chosen = ("experiment=quick", "scheme=nope", "task=copy")
     assert job(*chosen, "model=medium").settings.model.layers == 4

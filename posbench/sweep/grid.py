@@ -116,6 +116,8 @@ class _Expansion:
                 continue  # a preset's key for a scheme or task that the command line replaced
             where = f" in experiment={axis.origin}" if axis.origin else ""
             if owners := self._owners(group, key.partition(".")[2]):
+                if axis.origin and axis.origin not in self.request.experiments:
+                    continue  # likewise, where an experiment replaced those of one it extends
                 raise BadInput(
                     f"{axis.key}{where} belongs to no {group} in this sweep. It is a key of "
                     f"{group}={','.join(owners)}."
