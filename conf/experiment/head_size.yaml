@@ -7,7 +7,7 @@ train: {batch_size: 32, lr: 4e-3, muon_ratio: 2}
 task: {train_length: 8}
 
 per_task:
-  copy: {train.steps: 600}
+  copy: {train.steps: 1100}
   sort: {train.steps: 900}
   repeat: {train.steps: 400}
 

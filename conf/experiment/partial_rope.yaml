@@ -5,7 +5,7 @@ model: {layers: 3, head_size: 64}
 train: {batch_size: 32, lr: 4e-3, muon_ratio: 2}
 
 per_task:
-  copy: {train.steps: 600, task.train_length: 8}
+  copy: {train.steps: 1100, task.train_length: 8}
   sort: {train.steps: 900, task.train_length: 8}
   addition: {train.steps: 1500}
   text: {model.layers: 4, model.heads: 2, train.steps: 1000, train.batch_size: 16,
