@@ -10,7 +10,7 @@ import torch
 
 from posbench import products
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 def prepare(device_name: str) -> torch.device:
@@ -23,8 +23,8 @@ def prepare(device_name: str) -> torch.device:
     if platform.libc_ver()[0] == "glibc":
         # By default freed tensors go back to the kernel, and every step faults them in again.
         libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**28)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**30)
     if device_name == "auto":
         device_name = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(device_name)
