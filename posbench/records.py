@@ -332,7 +332,7 @@ def pack(results: Results, folder: Path) -> None:
 
     records: list[Record] = [
         sweep.model_copy(update={"command": list(map(without_path, sweep.command)), "wandb": {}})
-        for _, sweep in sorted(results.sweeps.items())
+        for sweep in results.sweeps.values()  # oldest first, as they were read
     ]
     for identity, run in sorted(results.runs.items()):
         records.append(run.model_copy(update={"locations": {}}))

@@ -148,7 +148,7 @@ def _ranking(ranked: pd.DataFrame, look: Styles) -> Figure:
     if ranked["paper_mrr"].notna().any():
         tick: dict[str, Any] = {"color": "#555555", "markersize": 13, "markeredgewidth": 1.5}
         panel.plot(ranked["paper_mrr"], range(len(names)), "|", label="paper", **tick)
-        panel.legend(loc="lower right")
+        panel.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     panel.set_yticks(range(len(names)), names)
     panel.set(xlim=(0, 1.03), ylim=(len(names) - 0.5, -0.5), xlabel="mean of 1/rank")
     panel.set_title("Ranking beyond the training length", loc="left")
