@@ -140,6 +140,12 @@ def test_every_unusual_run_is_named():
         assert expected in notes
 
 
+def test_text_runs_do_not_count_in_the_rankings_learning():
+    pairs = [synthetic(scheme, task) for scheme in "ab" for task in ("copy", "text")]
+    (view,) = report_of(pairs).views["ranking"]
+    assert [row[1] for row in view.rows] == ["1/1", "1/1"]
+
+
 def test_the_papers_figures_stand_beside_the_ranking():
     paper = {"source": "s", "mrr": {"a": 0.687}}
     (view,) = report_of([synthetic("a", unseen=1), synthetic("b")], paper_ranking=paper).views[

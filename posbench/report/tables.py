@@ -64,6 +64,8 @@ def _reach(seeds: pd.DataFrame) -> dict[str, Any]:
 
 def learning(runs: pd.DataFrame) -> dict[str, Any]:
     """What has to stand beside an unseen score for it to mean anything."""
+    if not runs["language_model"].all():
+        runs = runs[~runs["language_model"]]  # text has no exact match, and is not ranked
     learned = runs["learned"].sum() if runs["learned"].notna().all() else pd.NA
     return {"runs": len(runs), "runs_learned": learned, "seen": runs["seen"].mean()}
 
