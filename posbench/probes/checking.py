@@ -1,5 +1,6 @@
 """`posbench check`: run every fault check on each scheme and task that the overrides name."""
 
+import torch
 from rich.console import Console
 
 from posbench import naming, plugins
@@ -29,6 +30,7 @@ def _passes(title: str, checks: list[Check], parts: Parts, console: Console) -> 
 
 
 def check(request: Request, console: Console) -> bool:
+    torch.set_num_threads(1)  # more only wait for each other while a sweep holds the cores
     runs = [run.settings for _, run in subjects(request, console)]
     rows = [naming.flatten(settings.stored()) for settings in runs]
     outcomes: dict[str, bool] = {}
