@@ -46,13 +46,14 @@ grids:
     eval.lengths: [2, 4, 6, 8, 10, 15, 20, 22, 25, 27, 30, 35, 40]
     eval.examples: 256
   # Aim: 99% on 1,000 digits in every seed, task-assisted, from two core-minutes of training.
+  # The longer budget was added after the shorter one left a seed imperfect on seen lengths.
   - task: addition
     scheme: windowed_bias
     scheme.radius: 1
     positions: coupled
     task.train_length: 10
     model.layers: 2
-    train.steps: 4000
+    train.steps: [4000, 7000]
     train.lr: *rate
     train.muon_ratio: 6
     eval.lengths: [1, 5, 10, 30, 100, 300, 1000]
