@@ -1,0 +1,81 @@
+"""Fill the tables of results in the README and the docs from the published records.
+
+A table follows a comment such as `<!-- results {from: nope, table: summary, cell: "{unseen}"} -->`.
+
+from    a folder in results/published, or a list of them
+table   the report's table, as the terminal shows it
+titles  a pattern that chooses among its parts, such as one task
+rows    a pattern that a row must hold somewhere
+cell    sets the parts side by side, a column each, with these of their columns in every cell
+"""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from posbench.report import export, tables, views
+from posbench.report.contents import Report, compile_report
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TABLE = re.compile(r"^(<!-- results (.*) -->\n)(?:\|.*\n)*", re.M)
+PAPERS = {"2305.19466": "NoPE paper", "2603.11611": "partial-RoPE paper"}
+
+
+@cache
+def _report(name: str) -> Report:
+    return compile_report(tables.load([ROOT / "results" / "published" / name]))
+
+
+def _claims(report: Report) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "claim": row.claim,
+            "found by": next((PAPERS[key] for key in PAPERS if key in row.source), ""),
+            "verdict here": row.verdict,
+            "effect [95% interval]": f"{row.metric} {views.effect(row)}",
+        }
+        for row in report.tables["claims"].itertuples()
+    )
+
+
+def _table(report: Report, options: dict[str, Any]) -> pd.DataFrame:
+    if options["table"] == "claims":
+        return _claims(report)
+    parts = {
+        view.title: pd.DataFrame(view.rows, columns=view.columns)
+        for view in report.views[options["table"]]
+        if re.search(options.get("titles", ""), view.title)
+    }
+    if "cell" not in options:
+        (part,) = parts.values()
+        return part
+    columns = {
+        title.split(":")[0]: part.set_index(part.columns[0]).apply(
+            options["cell"].format_map, axis=1
+        )
+        for title, part in parts.items()
+    }
+    return pd.concat(columns, axis=1).reset_index()
+
+
+def _fill(match: re.Match[str]) -> str:
+    options = yaml.safe_load(match[2])
+    names = options["from"] if isinstance(options["from"], list) else [options["from"]]
+    table = pd.concat([_table(_report(name), options) for name in names]).fillna("")
+    table = table[table.agg(" ".join, axis=1).str.contains(options.get("rows", ""))]
+    assert len(table), match[1]
+    return match[1] + export.markdown(table.loc[:, (table != "").any()])
+
+
+def filled(text: str) -> str:
+    return TABLE.sub(_fill, text)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(filled(page.read_text()))
