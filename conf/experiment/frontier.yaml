@@ -1,5 +1,5 @@
 # @package _global_
-description: Newer schemes and position ids until they fail, and the longest reaches found
+description: Newer schemes and ids until they fail; the longest reaches
 
 model: {layers: 3}
 train: {batch_size: 32, lr: 4e-3, muon_ratio: 2}

@@ -8,7 +8,7 @@ task: {train_length: 8}
 
 per_task:
   copy: {train.steps: 1100}
-  sort: {train.steps: 1500}
+  sort: {train.steps: 900}
   repeat: {train.steps: 400}
 
 hydra:

@@ -1,5 +1,5 @@
 # @package _global_
-description: Text to eight times the trained context, with RoPE's extensions, mixes and biases
+description: Text to eight times the trained context
 
 model: {heads: 2, head_size: 64}
 train: {batch_size: 16, lr: 4e-3, muon_ratio: 5}

@@ -1,7 +1,7 @@
 # @package _global_
-description: The NoPE paper's comparison at its head size; seven schemes on five tasks
+description: The NoPE paper's comparison; seven schemes on five tasks
 
-# One recipe for every scheme, with the steps sized on seen lengths so that all of them learn.
+# One recipe for every scheme, with the steps sized on seen lengths and seeds 100 and 101.
 model: {layers: 3, head_size: 64}
 train: {batch_size: 32, lr: 4e-3, muon_ratio: 2}
 task: {train_length: 8}
@@ -10,10 +10,10 @@ scheme: {buckets: 16, max_distance: 16}
 
 per_task:
   copy: {train.steps: 1100}
-  sort: {train.steps: 1500}
-  reverse: {train.steps: 1100}
+  sort: {train.steps: 900}
+  reverse: {train.steps: 800}
   repeat: {train.steps: 400}
-  addition: {train.steps: 3000, train.lr: 2e-3, task.train_length: 5}
+  addition: {train.steps: 2200, train.lr: 2e-3, task.train_length: 5}
 
 hydra:
   sweeper:

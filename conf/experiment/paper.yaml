@@ -1,5 +1,5 @@
 # @package _global_
-description: The NoPE paper's full size on all ten task families; for a GPU cluster
+description: The NoPE paper's full size and tasks; for a GPU cluster
 defaults:
   - override /model: paper
 

@@ -1,5 +1,5 @@
 # @package _global_
-description: How much of each head RoPE needs, on text and on copy, sort and addition
+description: How much of each head RoPE needs, on text and three tasks
 
 model: {layers: 3, head_size: 64}
 train: {batch_size: 32, lr: 4e-3, muon_ratio: 2}

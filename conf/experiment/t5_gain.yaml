@@ -1,5 +1,5 @@
 # @package _global_
-description: Whether the fast rate of T5's table explains its weak showing in `nope`
+description: Whether the rate of T5's table explains its place in nope
 
 # The recipe of `nope`. A gain of 8, the default at this head size, moves the bias 8 times as fast.
 model: {layers: 3, head_size: 64}
