@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import from_json, to_json
 
 from posbench import plugins
 from posbench.errors import BadInput, NotApplicable, unknown
@@ -45,8 +45,8 @@ class Component:
         kind = self.kind
         added = getattr(kind, "added_options", {})
         options = {
-            key: to_jsonable_python(
-                _nested(value, Component.stored), inf_nan_mode="strings", fallback=repr
+            key: from_json(
+                to_json(_nested(value, Component.stored), inf_nan_mode="strings", fallback=repr)
             )
             for key, value in self.options.items()
             if key not in getattr(kind, "location_options", ()) and added.get(key, ...) != value
