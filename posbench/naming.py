@@ -140,10 +140,28 @@ def shared_keys(rows: Sequence[Flat]) -> list[str]:
     return _telling(rows, task_names(rows), keys)
 
 
-def variant_keys(rows: Sequence[Flat]) -> dict[str, list[str]]:
-    """For each scheme, the keys that its variants are named by."""
-    shared, options = shared_keys(rows), _by_name(rows, "scheme", task_names(rows))
-    return {scheme: own + shared for scheme, own in options.items()}
+def _compared_values(rows: Sequence[Flat], tasks: Sequence[str], key: str) -> set[Any]:
+    """The values that stand beside another on some task."""
+    by_task = defaultdict(set)
+    for row, task in zip(rows, tasks, strict=True):
+        by_task[task].add(row.get(key))
+    return {value for values in by_task.values() if len(values) > 1 for value in values}
+
+
+def variant_keys(rows: Sequence[Flat]) -> list[list[str]]:
+    """For each row, the keys that it is named by.
+
+    Sweeping the steps on one task leaves the other tasks' own steps unnamed, or no variant would
+    have the same name on two tasks.
+    """
+    tasks = task_names(rows)
+    options = _by_name(rows, "scheme", tasks)
+    shared = {key: _compared_values(rows, tasks, key) for key in shared_keys(rows)}
+    return [
+        options[row["scheme"]]
+        + [key for key, values in shared.items() if key in UNSPOKEN or row.get(key) in values]
+        for row in rows
+    ]
 
 
 def name(row: Flat, keys: Sequence[str]) -> str:
@@ -152,8 +170,7 @@ def name(row: Flat, keys: Sequence[str]) -> str:
 
 def variant_names(rows: Sequence[Flat]) -> list[str]:
     """Rows of one task setting share a name only if they differ in nothing but the seed."""
-    tasks, named_by = task_names(rows), variant_keys(rows)
-    names = [name(row, named_by[row["scheme"]]) for row in rows]
+    tasks, names = task_names(rows), list(map(name, rows, variant_keys(rows)))
 
     # Two settings can be spelled alike, such as 1 and "1" in a plug-in's option.
     keys = [key for key in all_keys(rows) if key != "seed"]

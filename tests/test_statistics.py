@@ -117,7 +117,7 @@ def test_a_claim_against_several_must_hold_against_each():
 def test_a_claim_compares_runs_of_one_protocol_only():
     short, long = ({"train.steps": steps} for steps in (10, 99))
     pairs = seeds("a", 0.3, **short) + seeds("b", 0.1, WOBBLE[::-1], **short)
-    pairs += seeds("a", 0.9, **long) + seeds("b", 0.6, WOBBLE[::-1], **long)
+    pairs += seeds("a", 0.9, [0] * 5, **long) + seeds("b", 0.6, sorted(WOBBLE), **long)
     row = judged(pairs, direction="higher")
     assert (row["verdict"], row["compared"]) == ("supported", "a steps=10 vs b steps=10")
     assert judged(pairs, direction="higher", group=long, against=short)["verdict"] == "supported"
@@ -175,6 +175,20 @@ def test_the_ranking_weighs_tasks_equally_over_the_cells_that_all_have():
     table = ranking([*copy, *sort, synthetic("a", "reverse"), synthetic("c", unseen=None)])
     assert table["mrr"].dropna().to_dict() == {"a": 0.75, "b": 0.75}
     assert np.isnan(table.at["c", "mrr"])
+
+
+def test_a_variant_on_a_task_of_its_own_does_not_end_the_ranking():
+    both = [synthetic(s, task, unseen=u) for s, u in [("a", 1), ("b", 0)] for task in ("x", "y")]
+    table = ranking([*both, synthetic("c", "z")])
+    assert table["mrr"].dropna().to_dict() == {"a": 1, "b": 0.5}
+    assert ranking([synthetic("a", "x"), synthetic("b", "y")])["mrr"].isna().all()
+
+
+def test_sweeping_the_steps_on_one_task_leaves_the_others_steps_unnamed():
+    steps = [("w", 10), ("x", 20), ("y", 30), ("y", 40), ("z", 40)]
+    pairs = [synthetic("a", task, **{"train.steps": count}) for task, count in steps]
+    names = study.build(results_of(pairs)).frame["variant"]
+    assert list(names) == ["a", "a", "a steps=30", "a steps=40", "a steps=40"]
 
 
 def test_assisted_variants_and_other_test_lengths_are_ranked_apart():

@@ -190,6 +190,7 @@ def sketches(report: Report) -> Iterator[Sketch]:
     if report.views["ranking"]:
         caption = "Mean reciprocal rank of the unseen score, with 95% intervals over seeds."
         ranked = tables["ranking"].dropna(subset="mrr")
+        ranked = ranked[ranked.duplicated(["assisted", "test"], keep=False)]  # no contest of one
         yield Sketch("ranking", "ranking", caption, partial(_ranking, ranked, look))
 
     scores = dict(list(tables["by_length"].groupby("task_setting")))

@@ -19,8 +19,7 @@ def sweeps(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
     named_by = naming.variant_keys(study.settings)
     points = []
     for index in summary.index:
-        row = study.settings[index]
-        keys = named_by[row["scheme"]]
+        row, keys = study.settings[index], named_by[index]
         points += [
             (index, key, row[key], naming.name(row, [other for other in keys if other != key]))
             for key in keys

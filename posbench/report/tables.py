@@ -102,9 +102,14 @@ def summary(study: Study) -> pd.DataFrame:
 
 
 def ranked_cells(league: pd.DataFrame) -> pd.DataFrame:
-    """1/rank of `unseen`, a column per variant, in the (task, seed) cells that all of them have."""
+    """1/rank of `unseen`, a column per variant, in the (task, seed) cells that all of them have.
+
+    While there is no such cell, the variants with the fewest scores are left out.
+    """
     scores = league.pivot(index=["task_setting", "seed"], columns="variant", values="unseen")
-    scores = scores.dropna(axis="columns", how="all").dropna()
+    while not scores.empty and scores.dropna().empty:
+        scores = scores.loc[:, scores.count() > scores.count().min()]
+    scores = scores.dropna()
     if scores.empty:
         return pd.DataFrame(index=scores.index[:0])
     return pd.DataFrame(reciprocal_ranks(scores), index=scores.index, columns=scores.columns)
