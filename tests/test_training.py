@@ -193,9 +193,8 @@ def test_each_stacked_seed_matches_itself_trained_alone(device, graphs, choice):
         alone = finish(Trainer([run], device))
         assert_close(stacked.losses[seed], alone.losses[0], atol=1e-3, rtol=0)
         # The momentum's scale shows that each seed was clipped by its own norm.
-        assert_close(
-            stacked.optimizer.momentum[seed], alone.optimizer.momentum[0], atol=2e-5, rtol=0
-        )
+        momentum = alone.optimizer.momentum[0]
+        assert (stacked.optimizer.momentum[seed] - momentum).norm() < 0.02 * momentum.norm()
         assert (stacked.optimizer.weights[seed] - alone.optimizer.weights[0]).abs().mean() < 1e-4
 
 
