@@ -3,7 +3,7 @@
 A table follows a comment such as `<!-- results {from: nope, table: summary, cell: "{unseen}"} -->`.
 
 from    a folder in results/published, or a list of them
-table   the report's table, as the terminal shows it
+table   the report's table, as the terminal shows it, or `seeds` for each seed's score at `length`
 titles  a pattern that chooses among its parts, such as one task
 rows    a pattern that a row must hold somewhere
 cell    sets the parts side by side, a column each, with these of their columns in every cell
@@ -43,9 +43,29 @@ def _claims(report: Report) -> pd.DataFrame:
     )
 
 
+def _seeds(report: Report, length: int) -> pd.DataFrame:
+    scores = report.tables["by_length"].query(f"length == {length}").sort_values("seed")
+    seconds = scores["run"].map(lambda run: report.study.results.runs[run].seconds)
+    return pd.DataFrame(
+        {
+            "steps": str(steps),
+            "test set": test_set,
+            f"exact match at length {length:,}, by seed": ", ".join(
+                map(views.number, runs["exact_match"])
+            ),
+            "seconds of training": "{:.0f} to {:.0f}".format(
+                *seconds[runs.index].agg(["min", "max"])
+            ),
+        }
+        for (steps, test_set), runs in scores.groupby(["train.steps", "eval.test_set"])
+    )
+
+
 def _table(report: Report, options: dict[str, Any]) -> pd.DataFrame:
     if options["table"] == "claims":
         return _claims(report)
+    if options["table"] == "seeds":
+        return _seeds(report, options["length"])
     parts = {
         view.title: pd.DataFrame(view.rows, columns=view.columns)
         for view in report.views[options["table"]]
@@ -55,7 +75,7 @@ def _table(report: Report, options: dict[str, Any]) -> pd.DataFrame:
         (part,) = parts.values()
         return part
     columns = {
-        title.split(":")[0]: part.set_index(part.columns[0]).apply(
+        re.split("[:,]", title)[0]: part.set_index(part.columns[0]).apply(
             options["cell"].format_map, axis=1
         )
         for title, part in parts.items()

@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import runpy
 import shlex
 import shutil
 import site
@@ -126,6 +127,15 @@ def test_the_readme_shows_real_output(capsys):
     screen.show_report(stdout(), compile_report(tables.load([ROOT / "results/published/quick"])))
     (shown,) = re.findall(r"```text\n(.*?)```", PAGES[0].read_text(), re.S)
     assert shown.strip() in capsys.readouterr().out
+
+
+def test_the_readme_and_the_findings_quote_the_records():
+    filled = runpy.run_path(str(ROOT / "scripts/quote_results.py"))["filled"]
+    for page in (ROOT / "README.md", ROOT / "docs/findings.md"):
+        text = page.read_text()
+        emptied = re.sub(r"(<!-- results .*\n)(\|.*\n)+", r"\1", text)
+        assert emptied != text
+        assert filled(emptied) == text
 
 
 def test_the_plug_in_page_leads_to_a_table(posbench, tmp_path):
