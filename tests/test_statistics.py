@@ -123,6 +123,11 @@ def test_a_claim_compares_runs_of_one_protocol_only():
     assert judged(pairs, direction="higher", group=long, against=short)["verdict"] == "supported"
 
 
+def test_an_untested_claim_names_the_combination_that_is_missing():
+    row = judged(seeds("a", 0.3) + seeds("b", 0.1), direction="higher", where={"task": "sort"})
+    assert (row["verdict"], row["why"]) == ("not_tested", "no run has task=sort with scheme=a")
+
+
 def test_a_claim_can_be_about_the_ranking():
     pairs = seeds("a", 0.5, [0.2] * 7 + [-0.1]) + seeds("b", 0.5, [0] * 8)
     row = judged(pairs, metric="mrr", direction="higher")

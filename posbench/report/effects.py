@@ -135,8 +135,12 @@ def _absent(study: Study, claim: Claim, planned: set[str]) -> str:
             }:
                 continue  # the setting itself is a list
             for each in value if isinstance(value, list) else [value]:
-                if not (scope & _selected(study, claim.where | selector | {key: each})).any():
-                    return f"no run has {key}={naming.spell(each)}"
+                wanted = claim.where | selector | {key: each}
+                if not (scope & _selected(study, wanted)).any():
+                    alone = (scope & _selected(study, {key: each})).any()
+                    lacking = wanted if alone else {key: each}
+                    words = (f"{name}={naming.spell(item)}" for name, item in lacking.items())
+                    return f"no run has {' with '.join(words)}"
     return ""
 
 
