@@ -18,6 +18,7 @@ from posbench.report.canvas import Sketch
 from posbench.report.contents import Report
 from posbench.report.study import Study
 from posbench.report.style import Style, styles
+from posbench.report.tables import contested
 
 Styles = dict[str, Style]
 POSITION_BINS = 8  # within the training length
@@ -189,8 +190,7 @@ def sketches(report: Report) -> Iterator[Sketch]:
     look = styles(study.frame)
     if report.views["ranking"]:
         caption = "Mean reciprocal rank of the unseen score, with 95% intervals over seeds."
-        ranked = tables["ranking"].dropna(subset="mrr")
-        ranked = ranked[ranked.duplicated(["assisted", "test"], keep=False)]  # no contest of one
+        ranked = contested(tables["ranking"])
         yield Sketch("ranking", "ranking", caption, partial(_ranking, ranked, look))
 
     scores = dict(list(tables["by_length"].groupby("task_setting")))

@@ -149,3 +149,9 @@ def ranking(study: Study) -> pd.DataFrame:
     return table.sort_values(
         [*LEAGUE, "mrr", "variant"], ascending=[True, True, False, True], ignore_index=True
     )
+
+
+def contested(ranking: pd.DataFrame) -> pd.DataFrame:
+    """The ranked variants that have a rival in their league."""
+    ranked = ranking.dropna(subset="mrr")
+    return ranked[ranked.duplicated(LEAGUE, keep=False)]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from posbench import naming
 from posbench.report.study import Study
+from posbench.report.tables import LEAGUE, contested
 
 EMPTY = "-"
 SHOWN_LENGTHS = 9
@@ -114,7 +115,7 @@ def by_length(study: Study, summary: pd.DataFrame, table: pd.DataFrame) -> list[
 
 def ranking(table: pd.DataFrame) -> list[View]:
     views = []
-    for (assisted, test), league in table.dropna(subset="mrr").groupby(["assisted", "test"]):
+    for (assisted, test), league in contested(table).groupby(LEAGUE):
         title = "Ranking beyond the training length"
         title += ", task-assisted" * bool(assisted) + (f", {test}" if test else "")
         rows = [
@@ -127,7 +128,7 @@ def ranking(table: pd.DataFrame) -> list[View]:
             }
             for row in league.itertuples()
         ]
-        views += [_view(title, rows)] if len(rows) > 1 else []
+        views.append(_view(title, rows))
     return views
 
 
@@ -210,22 +211,21 @@ def attention(table: pd.DataFrame) -> list[View]:
 
 def headline(ranking: pd.DataFrame, summary: pd.DataFrame) -> str:
     """The answer in a sentence: the first ranking that has a contest, or else the text losses."""
-    for _, league in ranking.dropna(subset="mrr").groupby(["assisted", "test"]):
-        if len(league) > 1:
-            top = league[league["mrr"] == league["mrr"].iloc[0]]
-            first = top.iloc[0]
-            if len(top) == len(league):
-                return "No variant ranks above another beyond the training length."
-            names = " and ".join(labelled(name, first["assisted"]) for name in top["variant"])
-            verb = "ranks" if len(top) == 1 else "rank"
-            basis = f"{first['tasks']} task(s) and {first['seeds']} seed(s)"
-            if pd.isna(first["mrr_low"]):
-                basis += ", with no interval"
-            elif first["mrr_low"] <= league["mrr_high"].iloc[len(top) :].max():
-                basis += "; its interval overlaps another's"
-            if missed := (top["runs"] - top["runs_learned"]).sum():
-                basis += f"; {missed} of its runs did not learn"
-            return f"{names} {verb} first beyond the training length, on {basis}."
+    for _, league in contested(ranking).groupby(LEAGUE):
+        top = league[league["mrr"] == league["mrr"].iloc[0]]
+        first = top.iloc[0]
+        if len(top) == len(league):
+            return "No variant ranks above another beyond the training length."
+        names = " and ".join(labelled(name, first["assisted"]) for name in top["variant"])
+        verb = "ranks" if len(top) == 1 else "rank"
+        basis = f"{first['tasks']} task(s) and {first['seeds']} seed(s)"
+        if pd.isna(first["mrr_low"]):
+            basis += ", with no interval"
+        elif first["mrr_low"] <= league["mrr_high"].iloc[len(top) :].max():
+            basis += "; its interval overlaps another's"
+        if missed := (top["runs"] - top["runs_learned"]).sum():
+            basis += f"; {missed} of its runs did not learn"
+        return f"{names} {verb} first beyond the training length, on {basis}."
     losses = summary[summary["unseen"].isna()].dropna(subset="unseen_loss")
     same_test = losses.filter(["task_setting", "eval.lengths"]).drop_duplicates()
     if len(losses) > 1 and len(same_test) == 1:
