@@ -1,10 +1,14 @@
-# Every setting's default. docs/configuration.md explains them.
+# Every setting's default, with those in base/. docs/configuration.md explains them.
 defaults:
+  - base/model@model
+  - base/launcher@launcher
+  - _self_
   - scheme: nope
   - positions: sequential
   - task: copy
   - model: small
   - launcher: local
+  - experiment: null
 
 seed: 0
 device: auto
@@ -17,7 +21,7 @@ train:
   muon_ratio: 6 # Muon's rate over train.lr
   weight_decay: 0.05
   warmup: 0.06 # share of the steps
-  clip: 1.0
+  clip: 1.0 # null turns it off
   precision: float32
 
 eval:

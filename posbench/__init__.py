@@ -3,15 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from posbench.report.tables import load_results
-    from posbench.schemes.base import Scheme
-    from posbench.tasks.base import Task
+from posbench.api import load_model, load_results, load_table, run
 
-__all__ = ["Scheme", "Task", "load_results"]
+if TYPE_CHECKING:
+    from posbench.schemes.base import Scheme
+    from posbench.tasks.base import Task, TokenTask
+
+__all__ = ["Scheme", "Task", "TokenTask", "load_model", "load_results", "load_table", "run"]
 
 # Imported on first use, so that `--help` and `report` never pay for torch.
-_HOMES = {"Scheme": "schemes.base", "Task": "tasks.base", "load_results": "report.tables"}
+_HOMES = {"Scheme": "schemes.base", "Task": "tasks.base", "TokenTask": "tasks.base"}
 
 
 def __getattr__(name: str) -> Any:

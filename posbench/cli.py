@@ -1,19 +1,15 @@
-"""Parse, call, print. Heavy imports happen inside the commands, so that --help is quick."""
+"""Parse, call the API, print. Heavy imports happen inside the calls, so that --help is quick."""
 
 import gc
-import shlex
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from posbench.errors import BadInput
-
-if TYPE_CHECKING:
-    from posbench.sweep.grid import Request
-    from posbench.sweep.plan import Plan
+from posbench import api, terminal
+from posbench.errors import BadInput, RunsFailed
 
 EXAMPLES = """\b
 Examples:
@@ -41,7 +37,11 @@ Overrides = Annotated[
 ]
 ConfigDir = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="A folder with your own scheme/, task/ or experiment/ files."),
+    typer.Option("--config-dir", "-cd", metavar="DIR", help="A folder with your own YAML files."),
+]
+ConfigName = Annotated[
+    str | None,
+    typer.Option("--config-name", "-cn", metavar="NAME", help="The primary config in that folder."),
 ]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a sweep.")]
 Jobs = Annotated[
@@ -69,37 +69,6 @@ def _options(
     pass
 
 
-def _request(overrides: list[str] | None, config_dir: Path | None) -> "Request":
-    from posbench.sweep import grid
-    from posbench.sweep.catalog import Catalog
-
-    return grid.read(overrides or [], Catalog(config_dir))
-
-
-def _carry_out(
-    plan: "Plan", request: "Request", command: str, jobs: int | None, dry_run: bool, fail_fast: bool
-) -> None:
-    from posbench import terminal
-    from posbench.sweep import launch
-    from posbench.sweep.plan import manifest
-
-    console = terminal.stdout()
-    if dry_run:
-        launch.dry_run(plan, console)
-        return
-    words = [command, *request.texts]
-    outcome = launch.launch(plan, manifest(plan, request, words), console, jobs, fail_fast)
-
-    from posbench.report import screen
-
-    screen.show_runs(console, [(job.folder, job.evaluation_files()) for job in plan.jobs])
-    if outcome.failed or outcome.unfinished:
-        counts = f"{outcome.failed} failed and {outcome.unfinished} unfinished"
-        terminal.say(console, f"\n{counts}. The same command takes them up again.", "bold")
-    terminal.say(console, f"\nNext: posbench report {shlex.quote(str(plan.folder))}")
-    raise typer.Exit(1 if outcome.failed else 0)
-
-
 @app.command()
 def run(
     overrides: Overrides = None,
@@ -108,23 +77,26 @@ def run(
     ] = None,
     jobs: Jobs = None,
     config_dir: ConfigDir = None,
+    config_name: ConfigName = None,
     dry_run: DryRun = False,
     fail_fast: FailFast = False,
+    cfg: Annotated[
+        str | None, typer.Option("--cfg", "-c", metavar="job", help="Only print the config.")
+    ] = None,
+    resolve: Annotated[bool, typer.Option("--resolve", help="With --cfg, fill in ${...}.")] = False,
+    _: Annotated[bool, typer.Option("--multirun", "-m", help="Every run is one already.")] = False,
 ) -> None:
     """Train and score a grid of runs, skipping finished ones.
 
     With no overrides it runs experiment=quick.
     """
-    from posbench.sweep import processes
-
-    request = _request(overrides or ["experiment=quick"], config_dir)
-    if not dry_run:
-        processes.warm_up()
-
-    from posbench.sweep import plan
-
-    made = plan.make(request, out or Path("results", request.name))
-    _carry_out(made, request, "run", jobs, dry_run, fail_fast)
+    configs: Any = {"config_dir": config_dir, "config_name": config_name}
+    if cfg == "job":
+        typer.echo(api.config_text(overrides or [], resolve=resolve, **configs), nl=False)
+    elif cfg or resolve:
+        raise BadInput(f"--cfg {cfg} does not apply: use --cfg job." if cfg else "Add --cfg job.")
+    else:
+        api.run(overrides or [], out, jobs, dry_run=dry_run, fail_fast=fail_fast, **configs)
 
 
 @app.command()
@@ -142,10 +114,7 @@ def report(
     ] = None,
 ) -> None:
     """Turn runs into verdicts, tables, figures and a page."""
-    from posbench import terminal
-    from posbench.report import command
-
-    command.report(folders or [], out, focus, terminal.stdout())
+    api.report(folders or [], out, focus)
 
 
 @app.command("eval")
@@ -157,6 +126,7 @@ def evaluate(
     ] = False,
     jobs: Jobs = None,
     config_dir: ConfigDir = None,
+    config_name: ConfigName = None,
     dry_run: DryRun = False,
     fail_fast: FailFast = False,
 ) -> None:
@@ -164,48 +134,32 @@ def evaluate(
 
     Earlier scores are kept. scheme=, task=, positions= and seed= choose among the runs.
     """
-    from posbench.sweep import processes
-
-    request = _request(overrides, config_dir)
-    if not dry_run:
-        processes.warm_up()
-
-    from posbench.sweep import rescore
-
-    request.texts.extend(["--attention"] * attention)
-    _carry_out(rescore.make(request, folder, attention), request, "eval", jobs, dry_run, fail_fast)
+    options: Any = {"config_dir": config_dir, "config_name": config_name, "attention": attention}
+    api.evaluate(folder, overrides or [], jobs, dry_run=dry_run, fail_fast=fail_fast, **options)
 
 
 @app.command("list")
-def list_choices(config_dir: ConfigDir = None) -> None:
+def list_choices(config_dir: ConfigDir = None, config_name: ConfigName = None) -> None:
     """List schemes, position ids, tasks, models and experiments."""
-    from posbench import terminal
     from posbench.probes import listing
-    from posbench.sweep.catalog import Catalog
 
-    listing.show(Catalog(config_dir), terminal.stdout())
+    listing.show(config_dir, config_name, terminal.stdout())
 
 
 @app.command()
-def show(overrides: Overrides = None, config_dir: ConfigDir = None) -> None:
+def show(
+    overrides: Overrides = None, config_dir: ConfigDir = None, config_name: ConfigName = None
+) -> None:
     """Show a task's examples and ids, and what a scheme costs."""
-    request = _request(overrides, config_dir)
-
-    from posbench import terminal
-    from posbench.probes import showing
-
-    showing.show(request, terminal.stdout())
+    api.show(overrides or [], config_dir, config_name)
 
 
 @app.command()
-def check(overrides: Overrides = None, config_dir: ConfigDir = None) -> None:
+def check(
+    overrides: Overrides = None, config_dir: ConfigDir = None, config_name: ConfigName = None
+) -> None:
     """Test a scheme or task for faults that spoil a comparison."""
-    request = _request(overrides, config_dir)
-
-    from posbench import terminal
-    from posbench.probes import checking
-
-    raise typer.Exit(0 if checking.check(request, terminal.stdout()) else 1)
+    raise typer.Exit(0 if api.check(overrides or [], config_dir, config_name) else 1)
 
 
 @app.command()
@@ -214,9 +168,7 @@ def sync(folder: Folder) -> None:
 
     It goes online unless WANDB_MODE says otherwise, and never sends a run twice.
     """
-    from posbench import syncing, terminal
-
-    raise typer.Exit(0 if syncing.sync(folder, terminal.stdout()) else 1)
+    raise typer.Exit(0 if api.sync(folder) else 1)
 
 
 def _interrupt(*_: Any) -> None:
@@ -234,8 +186,8 @@ def main() -> None:
     gc.set_threshold(200_000)
     try:
         app(prog_name="posbench")
+    except RunsFailed:
+        sys.exit(1)
     except (BadInput, OSError) as error:
-        from posbench import terminal
-
         terminal.say(terminal.stderr(), f"Error: {error}", "red")
         sys.exit(2 if isinstance(error, BadInput) else 1)

@@ -12,6 +12,14 @@ class NotApplicable(BadInput):
     """Each setting is valid but the combination is not. A grid skips it and goes on."""
 
 
+class RunsFailed(RuntimeError):
+    """Some runs of a sweep raised an error. Exit status 1."""
+
+    def __init__(self, message: str, table: object = None) -> None:
+        super().__init__(message)
+        self.table = table  # by_length, of the runs that ended well
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> BadInput:
     """The error for a mistyped name, with the nearest valid one or else all of them."""
     choices = sorted(choices)

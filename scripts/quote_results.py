@@ -17,7 +17,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from posbench.report import export, tables, views
+from posbench.report import export, study, views
 from posbench.report.contents import Report, compile_report
 
 ROOT = Path(__file__).parents[1]
@@ -28,7 +28,7 @@ PAPERS = {"2305.19466": "NoPE paper", "2603.11611": "partial-RoPE paper"}
 
 @cache
 def _report(name: str) -> Report:
-    return compile_report(tables.load([ROOT / "results" / "published" / name]))
+    return compile_report(study.load([ROOT / "results" / "published" / name]))
 
 
 def _claims(report: Report) -> pd.DataFrame:

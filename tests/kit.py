@@ -11,15 +11,19 @@ from typing import NamedTuple
 import torch
 
 from posbench import records
+from posbench.config import request
+from posbench.config.catalog import Catalog
+from posbench.config.composer import Composer
+from posbench.records.results import Results
 from posbench.schemes.base import Positions, Setup
-from posbench.sweep import grid, plan
-from posbench.sweep.catalog import Catalog
+from posbench.sweep import plan
 from posbench.training.assemble import assemble
 
 ROOT = Path(__file__).parent.parent
 CATALOG = Catalog()
-SCHEMES = sorted(CATALOG.files["scheme"])
-TASKS = sorted(CATALOG.files["task"])
+COMPOSER = Composer(CATALOG)
+SCHEMES = sorted(CATALOG.files("scheme"))
+TASKS = sorted(CATALOG.files("task"))
 CPU = torch.device("cpu")
 TINY = [
     "model=tiny",
@@ -37,10 +41,16 @@ class Outcome(NamedTuple):
     err: str
 
 
-def make_plan(*overrides, config_dir=None, out="out"):
-    catalog = Catalog(config_dir) if config_dir else CATALOG
-    catalog.base["wandb"]["mode"] = "disabled"
-    return plan.make(grid.read(overrides, catalog), Path(out))
+def make_plan(*overrides, config_dir=None, config_name=None, out="out"):
+    return plan.make(request.read(overrides, config_dir, config_name), Path(out))
+
+
+def options_of(group, name):
+    return component(group, name).options
+
+
+def component(group, name, **options):
+    return COMPOSER.component(group, name, COMPOSER.own_values(group, name) | options)
 
 
 @cache
@@ -49,7 +59,7 @@ def job(*overrides, config_dir=None):
     return only
 
 
-def parts(*overrides, config_dir=None):
+def assembled(*overrides, config_dir=None):
     return assemble(job(*overrides, config_dir=config_dir).settings)
 
 
@@ -64,8 +74,7 @@ def scheme(name, *, heads=4, head_size=8, width=32, layers=4, train_tokens=32, *
         eval_ids=2 * train_tokens,
     )
     torch.manual_seed(0)
-    values = CATALOG.option("scheme", name) | options
-    return CATALOG.component("scheme", name, values).build(setup)
+    return component("scheme", name, **options).build(setup)
 
 
 def positions(ids):
@@ -168,7 +177,7 @@ def synthetic(
 
 
 def results_of(pairs, claims=(), **stated):
-    results = records.Results()
+    results = Results()
     planned = {run.run: "label" for run, _ in pairs}
     sweep = records.Sweep(command=["run"], runs=planned, claims=list(claims), **stated)
     for record in [sweep, *(record for pair in pairs for record in pair)]:

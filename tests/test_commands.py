@@ -11,6 +11,7 @@ import pytest
 from kit import COMMAND, SCHEMES, TASKS, TINY, plug_in, weights, write
 
 from posbench import load_results, records
+from posbench.records.results import load
 
 GRID = [*TINY, "scheme=nope,rope", "task=copy", "seed=0,1", "train.steps=60"]
 
@@ -85,7 +86,7 @@ def test_eval_chooses_among_runs_and_refuses_training_settings(posbench, sweep):
 
 def test_attention_is_compared_with_nope_of_another_seed(posbench, sweep):
     assert posbench("eval", sweep, "--attention").status == 0
-    results = records.load([sweep])
+    results = load([sweep])
     for identity, run in results.runs.items():
         record = results.attention_of(identity)
         other = results.runs[record.reference].settings
@@ -131,6 +132,42 @@ def test_a_plug_ins_options_need_not_be_json(posbench, tmp_path):
     assert posbench("run", *TINY, *mine, "--out", "out").status == 0
     assert posbench("eval", "out", "eval.lengths=[9]", *mine).status == 0
     assert len(load_results(tmp_path / "out")) == 9
+
+
+def test_a_plug_ins_defaults_give_one_identity_in_every_process(posbench, tmp_path):
+    body = """
+        def __init__(self, setup, act=torch.nn.functional.silu, own=lambda x: x, json: int = 1,
+                     names=frozenset("abcdefgh"), thing=object()):
+            super().__init__(setup)
+            self.act = act
+        def embed(self, x, positions): return self.act(x)
+    """
+    mine = ["scheme=mine", "--config-dir", plug_in(tmp_path / "conf", body)]
+    assert posbench("run", *TINY, *mine, "--out", "out").status == 0
+    again = [*COMMAND, "run", *TINY, *mine, "--out", "out", "--dry-run"]
+    assert "1 done" in subprocess.check_output(again, text=True)
+    assert posbench("eval", "out", "eval.lengths=[9]", *mine).status == 0
+
+
+def test_eval_skips_runs_of_another_trainer_version(posbench, sweep, monkeypatch):
+    monkeypatch.setattr("posbench.sweep.rescore.TRAINER_VERSION", 2)
+    status, _, err = posbench("eval", sweep, "eval.lengths=[9]")
+    assert (status, "trainer version 1" in err) == (2, True)
+
+
+def test_only_scores_that_an_earlier_scorer_got_wrong_are_made_again(posbench, tmp_path):
+    command = ["run", *TINY, "task=text", "scheme=nope,learned", "eval.lengths=[8,99]"]
+    posbench(*command, "--out", "out")
+    right, trained = load_results("out"), weights(tmp_path / "out")
+    for path in tmp_path.glob("out/runs/*/eval-*.json"):
+        record = json.loads(path.read_text())
+        assert record.pop("scorer") == records.SCORER_VERSION
+        path.write_text(json.dumps(record))
+    assert "other text than the rest" in posbench("report", "out").out
+    assert "1 done, 1 to do" in posbench(*command, "--out", "out").out
+    assert "2 done" in posbench(*command, "--out", "out").out
+    assert load_results("out").equals(right) and weights(tmp_path / "out") == trained
+    assert len(list(tmp_path.glob("out/runs/*learned*/eval-*.replaced"))) == 1
 
 
 def test_eval_finds_a_moved_corpus(posbench, tmp_path):

@@ -1,9 +1,12 @@
 """From a command line and YAML files to runs, and the refusals on the way."""
 
+import subprocess
+import sys
+
 import pytest
 from kit import CATALOG, SCHEMES, TASKS, job, make_plan, plug_in, write
 
-from posbench import config
+from posbench.config.settings import TrainSettings
 from posbench.errors import BadInput
 from posbench.sweep import resources
 
@@ -47,7 +50,7 @@ def test_without_an_experiment_the_grid_is_exactly_what_is_named():
     assert len(labels("task=glob(*,exclude=text)")) == len(TASKS) - 1
 
 
-@pytest.mark.parametrize("name", sorted(CATALOG.files["experiment"]))
+@pytest.mark.parametrize("name", sorted(CATALOG.files("experiment")))
 def test_every_preset_plans_whole(name):
     plan = make_plan(f"experiment={name}")
     assert plan.jobs and not plan.skipped
@@ -155,11 +158,15 @@ def test_identity_follows_what_determines_the_weights_and_nothing_else():
     assert len({usual, *(job("scheme=rope", each).identity for each in changed)}) == 5
 
 
-def test_a_setting_added_later_keeps_the_identity_at_its_old_value(monkeypatch):
-    old, new = job().settings, job("model.qk_norm=true").settings
-    monkeypatch.setitem(config.ADDED_SETTINGS, "model.qk_norm", False)
-    assert "qk_norm" not in old.stored()["model"]
-    assert new.stored()["model"]["qk_norm"] is True
+def test_a_setting_added_later_keeps_the_identity_at_its_old_value():
+    class Later(TrainSettings):
+        added: int = 0
+
+    run = job().settings
+    old, new = (
+        run.model_copy(update={"train": Later(**vars(run.train), added=n)}).stored() for n in (0, 1)
+    )
+    assert old == run.stored() and new["train"]["added"] == 1
 
 
 def test_a_corpus_counts_by_its_content_not_its_place(tmp_path):
@@ -240,13 +247,32 @@ REFUSED = {
     "task.train_length=9000": "limit is",
     "model.width=1000000": "limit is 2,000,000,000",
     "train.batch_size=65536 task.train_length=1000": "limit is",
+    "hydra/sweeper=optuna": "hydra/sweeper is a setting of Hydra's",
+    "hydra.run.dir=x": "--out",
+    "--cfg hydra": "--cfg job",
+    "--config-name mine": "Unknown config 'mine'",
+    "hydra.searchpath=[file://nowhere]": "not a folder",
+    "scheme@foo=rope": "Could not override 'scheme@foo'",
+    "+scheme@foo=rope": "Unknown key 'foo'",
+    "+note=1": "Unknown key 'note'",
+    "~scheme": "cannot be deleted",
+    "~train.steps": "train.steps needs a value",
+    "~train": "train needs a value",
+    "train=5": "train=5: should be",
+    "~train.clip=3": "its value is 1.0",
+    "train.lr=???": "Missing mandatory value",
+    "train.lr=${train.lr}": "refers to itself",
+    "scheme=mix scheme.inner.2=rope": "there is no '2'",
+    "eval.lengths.0=3": "there is no '0'",
+    f"eval.lengths={'[' * 500}{']' * 500}": "nests deeper than 32",
+    f"+a{'.a' * 500}=1": "nests deeper than 32",
     "--config-dir nowhere": "not a folder",
     "--config-dir .": "none of the folders",
     "seed=0 --out /dev/null/results": "Cannot write",
 }
 
 
-@pytest.mark.parametrize("typed", REFUSED)
+@pytest.mark.parametrize("typed", REFUSED, ids=lambda typed: typed[:60])
 def test_bad_input_gets_a_short_message_and_nothing_is_written(posbench, tmp_path, typed):
     status, _, err = posbench("run", *typed.split())
     assert (status, len(err.splitlines())) == (2, 1)
@@ -257,6 +283,7 @@ def test_bad_input_gets_a_short_message_and_nothing_is_written(posbench, tmp_pat
 CLAIM = "claims: [{claim: c, metric: unseen, against: {scheme: rope}, "
 FIXED_LENGTH = "import posbench\nclass Mine(posbench.Task):\n  def __init__(s): super().__init__(4)"
 BAD_FILES = [
+    ({"model/x.yaml": "# nothing yet"}, "x.yaml is empty"),
     ({"scheme/x.yaml": "a: [1"}, "not valid YAML"),
     ({"scheme/x.yaml": "a: 1\na: 2"}, "duplicate key"),
     ({"scheme/x.yaml": "- 1"}, "not a list"),
@@ -284,6 +311,79 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, files, cause):
     with pytest.raises(BadInput) as refusal:
         make_plan(f"{group}=x", config_dir=write(tmp_path, files))
     assert cause in str(refusal.value)
+
+
+def tenfold(level):
+    lines = [f"k{n}: &k{n} {level(n - 1)}" for n in range(1, 10)]
+    return "\n".join(["k0: &k0 {a: 1}", *lines])
+
+
+BAD_EXPERIMENTS = {
+    "": "is empty",
+    "# @package _global_\n": "is empty",
+    "hydra: {launcher: {partition: gpu}}": "hydra.launcher.partition is a setting of Hydra's",
+    "hydra: {run: {dir: x}, sweeper: {params: {seed: '0,1'}}}": "hydra.run.dir",
+    "hydra: {sweeper: {max_batch_size: 2}}": "hydra.sweeper.max_batch_size",
+    "hydra: {searchpath: [x]}": "primary config",
+    "defaults: [{override /hydra/launcher: submitit_slurm}]": "hydra/launcher",
+    "defaults: [x]": "cycle",
+    "defaults: [quik]": "Did you mean 'quick'?",
+    "defaults: quick": "should be a list",
+    "train: &a {steps: *a}": "refers to itself",
+    "seed: !!int x": "cannot be read",
+    "seed: !!timestamp 2020-01-01": "not a supported",
+    f"seed: {'[' * 100}{']' * 100}": "deeper than 32",
+    f"seed: {'[' * 900}{']' * 900}": "deeper than 32",
+    tenfold(lambda n: f"[{', '.join([f'*k{n}'] * 10)}]"): "limit of 50,000",
+    tenfold(lambda n: f"{{<<: [{', '.join([f'*k{n}'] * 10)}]}}"): "limit of 50,000",
+    "grids: [3]": "should hold keys and values",
+    "per_task: {copy: 3}": "should hold keys and values",
+}
+
+
+@pytest.mark.parametrize("text", BAD_EXPERIMENTS, ids=lambda text: text[:40])
+def test_a_bad_experiment_is_refused_in_a_line_that_names_it(posbench, tmp_path, text):
+    write(tmp_path, {"experiment/x.yaml": text})
+    status, _, err = posbench("run", "experiment=x", "--config-dir", tmp_path, "--dry-run")
+    assert (status, len(err.splitlines())) == (2, 1)
+    assert "experiment/x.yaml" in err and BAD_EXPERIMENTS[text] in err
+
+
+def test_interpolations_that_each_expand_tenfold_are_refused(tmp_path):
+    text = tenfold(lambda n: "'" + f"${{k{n}}}" * 10 + "'") + "\nwandb: {project: '${k9}'}"
+    with pytest.raises(BadInput, match="limit of 50,000"):
+        make_plan("experiment=x", config_dir=write(tmp_path, {"experiment/x.yaml": text}))
+
+
+def test_without_asserts_hydras_parser_is_explained(tmp_path):
+    command = [sys.executable, "-O", "-m", "posbench", "run", "seed=range(2)"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert "PYTHONOPTIMIZE" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "values"),
+    [
+        ("range(0.1,0.4,0.1)", [0.1, 0.2, 0.3]),
+        ("range(1e-3,4e-3,1e-3)", [0.001, 0.002, 0.003]),
+        ("sort(range(5,0,-2))", [1, 3, 5]),
+        ("sort(range(0,5,2),reverse=true)", [4, 2, 0]),
+        ("range(stop=3,start=1)", [1, 2]),
+    ],
+)
+def test_a_range_gives_the_values_that_were_typed(typed, values):
+    jobs = make_plan(f"train.weight_decay={typed}").jobs
+    assert [each.settings.train.weight_decay for each in jobs] == values
+
+
+def test_numbers_in_yaml_are_decimal(tmp_path):
+    text = "train: {steps: 0100}\nhydra: {sweeper: {params: {seed: [007, 008, 009, 010]}}}"
+    write(tmp_path, {"experiment/x.yaml": text, "experiment/y.yaml": "train: {steps: 1:30}"})
+    runs = [each.settings for each in make_plan("experiment=x", config_dir=tmp_path).jobs]
+    assert [(run.seed, run.train.steps) for run in runs] == [(n, 100) for n in (7, 8, 9, 10)]
+    with pytest.raises(BadInput, match=r"train\.steps=1:30"):
+        make_plan("experiment=y", config_dir=tmp_path)
 
 
 def test_a_plug_in_joins_a_glob(tmp_path):

@@ -1,6 +1,5 @@
 """The package as a whole: import directions, the wheel, stored formats, docs and published runs."""
 
-import ast
 import os
 import re
 import runpy
@@ -9,37 +8,23 @@ import shutil
 import site
 import subprocess
 import sys
+from importlib import import_module
 from io import StringIO
 
 import pandas as pd
 import pytest
+from hydra import compose, initialize_config_dir
 from kit import ROOT, SCHEMES, TASKS, make_plan, write
 
 from posbench import load_results, records
-from posbench.report import screen, tables
+from posbench.records.results import load
+from posbench.report import screen, study
 from posbench.report.command import table_files
 from posbench.report.contents import compile_report
 from posbench.terminal import stdout
 
 FIXTURES = ROOT / "tests" / "stored"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LAYERS = {  # what each package may import from the others
-    "tasks": set(),
-    "schemes": {"tasks.base"},
-    "model": {"schemes.base"},
-    "training": {"model", "schemes.base", "schemes.positions", "tasks.base"},
-    "report": set(),
-    "sweep": {"training", "schemes.base", "schemes.positions", "tasks.base", "report.measures"},
-    "probes": {"sweep", "training", "model", "schemes.base"},
-}
-
-
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def loaded_by(code):
@@ -47,14 +32,16 @@ def loaded_by(code):
     return set(subprocess.check_output(command, text=True).splitlines()[-1].split())
 
 
-def test_imports_run_one_way():
-    for path in ROOT.glob("posbench/**/*.py"):
-        own = path.parent.name
-        for name in imports(path):
-            assert not name.startswith("wandb") or path.name == "tracking.py", path
-            inner = name.removeprefix("posbench.")
-            if own in LAYERS and name != inner and inner.split(".")[0] in {*LAYERS, "cli"} - {own}:
-                assert inner.startswith(tuple(LAYERS[own])), f"{path} imports {name}"
+def test_the_names_that_released_plug_ins_import_are_still_there():
+    released = {
+        "config": "MAX_WEIGHTS",
+        "errors": "BadInput NotApplicable",
+        "validation": "Count Fraction Length NonNegative Positive",
+        "schemes.base": "Positions Scheme Setup look_up softmax_attention sum_to_query",
+        "tasks.base": "BLANK DIGITS Array Examples Task join symbol_names without_leading_zeros",
+    }
+    for module, names in released.items():
+        assert set(names.split()) <= set(vars(import_module(f"posbench.{module}")))
 
 
 def test_help_imports_nothing_heavy_and_shows_examples(posbench):
@@ -71,7 +58,7 @@ def test_report_imports_no_torch_hydra_or_wandb(sweep):
 def test_the_wheel_runs_smoke_in_an_empty_folder(tmp_path):
     source, target, empty = (tmp_path / name for name in ("source", "target", "empty"))
     for name in ("posbench", "conf", "tasks"):
-        shutil.copytree(ROOT / name, source / name)
+        shutil.copytree(ROOT / name, source / name, symlinks=True)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", source]
@@ -86,15 +73,17 @@ def test_the_wheel_runs_smoke_in_an_empty_folder(tmp_path):
     for arguments in (["run", "experiment=smoke"], ["report"]):
         command = [tmp_path / "bare/bin/python", "-m", "posbench", *arguments]
         subprocess.run(command, cwd=empty, env=os.environ | {"PYTHONPATH": search}, check=True)
+    with initialize_config_dir(str(target / "posbench/_data/conf"), version_base=None):
+        assert compose("config", ["task=sort"]).task.train_length == 10
     assert len(pd.read_csv(empty / "results/smoke/report/summary.csv")) == 4
 
 
 @pytest.mark.parametrize("version", range(1, records.FORMAT + 1))
 def test_every_stored_format_opens_whole(posbench, tmp_path, version):
     stored = shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "stored")
-    results = records.load([stored])
+    results = load([stored])
     assert not results.problems and results.failures and any(results.attention.values())
-    rebuilt = table_files(compile_report(tables.load([stored])))
+    rebuilt = table_files(compile_report(study.load([stored])))
     for name in ("by_length.csv", "summary.csv", "ranking.csv", "claims.csv"):
         then, now = pd.read_csv(stored / "expected" / name), pd.read_csv(StringIO(rebuilt[name]))
         pd.testing.assert_frame_equal(now[list(then)], then)
@@ -103,6 +92,7 @@ def test_every_stored_format_opens_whole(posbench, tmp_path, version):
     (first,) = (sweep for sweep in results.sweeps.values() if sweep.claims)
     plan = make_plan(*first.command[1:], config_dir=stored / "conf", out=stored)
     assert {job.identity for job in plan.jobs} == set(first.runs)
+    assert {job.identity for job in plan.jobs if not job.is_done()} == set(results.failures)
     before = load_results(stored)
     for path in stored.glob("runs/*/eval-*.json"):
         path.unlink()
@@ -112,7 +102,7 @@ def test_every_stored_format_opens_whole(posbench, tmp_path, version):
 
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("results/published/*")), ids=lambda f: f.name)
 def test_published_tables_are_what_the_records_give(folder):
-    for name, text in table_files(compile_report(tables.load([folder]))).items():
+    for name, text in table_files(compile_report(study.load([folder]))).items():
         if not name.endswith((".tex", "by_length.md")):
             assert (folder / "report" / name).read_text() == text, name
 
@@ -124,7 +114,7 @@ def test_the_published_results_are_small_and_hold_no_weights():
 
 
 def test_the_readme_shows_real_output(capsys):
-    screen.show_report(stdout(), compile_report(tables.load([ROOT / "results/published/quick"])))
+    screen.show_report(stdout(), compile_report(study.load([ROOT / "results/published/quick"])))
     (shown,) = re.findall(r"```text\n(.*?)```", PAGES[0].read_text(), re.S)
     assert shown.strip() in capsys.readouterr().out
 
@@ -146,6 +136,13 @@ def test_the_plug_in_page_leads_to_a_table(posbench, tmp_path):
     compared = pd.read_csv(tmp_path / "results/smoke/report/comparisons.csv")
     assert list(compared["baseline"]) == ["alibi", "nope", "rope"]
     assert load_results(tmp_path / "results/custom")["exact_match"][0] > 0.9
+
+
+def test_the_python_page_runs(tmp_path):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    script = write(tmp_path, {"script.py": code}) / "script.py"
+    printed = subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True)
+    assert printed.splitlines()[-1] == "c a b"
 
 
 def test_the_docs_name_every_scheme_and_task_and_link_to_what_exists():

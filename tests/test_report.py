@@ -7,6 +7,7 @@ import pytest
 from kit import results_of, store, synthetic
 
 from posbench import load_results, records
+from posbench.records.results import load, pack
 from posbench.report import export, study, style
 from posbench.report.contents import compile_report
 
@@ -56,7 +57,7 @@ def test_report_prefers_ones_own_newest_sweep_and_leaves_published_ones_alone(po
     assert posbench("report").status == 2
     published = tmp_path / "results/published"
     for name in ("a", "nope", "z"):
-        records.pack(results_of([synthetic()]), published / name)
+        pack(results_of([synthetic()]), published / name)
     assert "Reporting on results/published/nope" in posbench("report").out
     assert [path.name for path in (published / "nope").iterdir()] == [records.PACKED]
     for name, age in [("new", 1), ("old", 0)]:
@@ -66,9 +67,9 @@ def test_report_prefers_ones_own_newest_sweep_and_leaves_published_ones_alone(po
 
 
 def test_a_packed_sweep_reads_the_same_and_a_run_found_twice_counts_once(sweep, tmp_path):
-    records.pack(records.load([sweep]), tmp_path / "packed")
+    pack(load([sweep]), tmp_path / "packed")
     pd.testing.assert_frame_equal(load_results(tmp_path / "packed"), load_results(sweep))
-    assert len(records.load([sweep, tmp_path / "packed"]).scored()) == 4
+    assert len(load([sweep, tmp_path / "packed"]).scored()) == 4
 
 
 def test_packing_drops_paths(tmp_path):
@@ -76,7 +77,7 @@ def test_packing_drops_paths(tmp_path):
     results = results_of([(run.model_copy(update={"locations": {"path": "/home/x"}}), evaluation)])
     results.add(records.Sweep(command=["run", "task.path=/home/x"], runs={}), tmp_path)
     results.add(records.Failure(run=run.run, label="l", error="OSError: /home/x"), tmp_path)
-    records.pack(results, tmp_path)
+    pack(results, tmp_path)
     assert "home" not in (tmp_path / records.PACKED).read_text()
 
 
@@ -108,7 +109,7 @@ def test_runs_that_differ_in_anything_but_the_seed_are_never_pooled(other):
 
 def test_a_setting_that_differs_only_by_task_does_not_split_a_variant():
     pairs = [synthetic(s, task, **{"train.steps": len(task)}) for s in "ab" for task in ("x", "yy")]
-    assert list(report_of(pairs).tables["ranking"]["variant"]) == ["a", "b"]
+    assert list(export.named(report_of(pairs).tables["ranking"])["variant"]) == ["a", "b"]
 
 
 def test_a_numeric_sweep_gets_a_table_with_its_cost():
@@ -119,7 +120,7 @@ def test_a_numeric_sweep_gets_a_table_with_its_cost():
         [0.5, 0.5, 4],
         [1, 1, 8],
     ]
-    assert table["variant"][0] == "p fraction=0.25 (r=2)"
+    assert str(table["variant"][0]) == "p fraction=0.25 (r=2)"
 
 
 def test_every_unusual_run_is_named():

@@ -11,13 +11,14 @@ import pytest
 from kit import TINY, plug_in, start, wait_for, weights
 
 from posbench import load_results, records
+from posbench.records.results import load
 
 SLOW = [*TINY, "scheme=t5", "model.dropout=0.1", "seed=0,1,2", "train.steps=150"]
 OFTEN = "launcher.checkpoint_seconds=0.05"
 
 
 def scores(folder):
-    results = records.load([folder])
+    results = load([folder])
     assert not results.problems
     return [(run.run, run.curve, each.scores) for run, each in results.scored()]
 
@@ -156,7 +157,7 @@ def test_a_failing_run_spares_the_rest_and_is_tried_again(posbench, tmp_path, fl
     assert "Failed: copy / mine / seed 0" in posbench("report", "out").out
     (tmp_path / "broken").unlink()
     assert posbench(*flaky).status == 0
-    assert not records.load([tmp_path / "out"]).failures
+    assert not load([tmp_path / "out"]).failures
 
 
 def test_fail_fast_starts_nothing_more(posbench, tmp_path, flaky):

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from kit import CATALOG, SCHEMES, parts, plug_in, positions, write
+from kit import SCHEMES, assembled, options_of, plug_in, positions, write
 from torch.testing import assert_close
 
 from posbench.errors import NotApplicable
@@ -28,13 +28,13 @@ def logits(model, ids):
 
 @every_model
 def test_every_built_in_passes_every_check(model):
-    built = parts(*SMALL, *model)
+    built = assembled(*SMALL, *model)
     assert [check(built) for check in faults.SCHEME_CHECKS] == [None] * len(faults.SCHEME_CHECKS)
 
 
 @every_model
 def test_packing_changes_no_loss_and_no_gradient(model):
-    built = parts(*SMALL, *model)
+    built = assembled(*SMALL, *model)
     decoder, sequences, found = perturbed(built.model), probe_sequences(built), []
     for packed in (True, False):
         loss = token_losses(decoder, sequences, packed).mean()
@@ -46,9 +46,9 @@ def test_packing_changes_no_loss_and_no_gradient(model):
 @every_scheme
 def test_low_precision_keeps_positions_256_and_257_apart(name):
     """Whatever autocast does around it, the scheme computes what it would in float32."""
-    model = perturbed(parts(*SMALL, f"scheme={name}", "task.train_length=70").model)
+    model = perturbed(assembled(*SMALL, f"scheme={name}", "task.train_length=70").model)
     model.bfloat16().float()
-    fresh = parts(*SMALL, f"scheme={name}", "task.train_length=70").model
+    fresh = assembled(*SMALL, f"scheme={name}", "task.train_length=70").model
     fresh.load_state_dict(model.state_dict())
     assert logits(model, 258).equal(logits(fresh.eval(), 258))
 
@@ -70,7 +70,7 @@ def test_low_precision_keeps_positions_256_and_257_apart(name):
 
 @every_scheme
 def test_a_scheme_says_truly_whether_it_reads_ids(name):
-    model = perturbed(parts(*SMALL, f"scheme={name}").model)
+    model = perturbed(assembled(*SMALL, f"scheme={name}").model)
     moved = not logits(model, [0, 1, 2, 3, 4, 5]).equal(logits(model, [0, 4, 4, 9, 2, 3]))
     assert moved == model.scheme.uses_ids
 
@@ -79,7 +79,7 @@ def test_a_scheme_says_truly_whether_it_reads_ids(name):
 @pytest.mark.parametrize("shape", ["model.head_size=7", "model.heads=3"])
 def test_an_odd_shape_works_or_is_refused_before_training(name, shape):
     try:
-        built = parts(*SMALL, f"scheme={name}", "model.width=33", "model.head_size=8", shape)
+        built = assembled(*SMALL, f"scheme={name}", "model.width=33", "model.head_size=8", shape)
     except ValueError as refusal:
         assert "even model.head_size" in str(refusal)
     else:
@@ -116,13 +116,13 @@ MODEL_VALUES = {
 OPTIONS = [
     (f"scheme={name}", f"scheme.{key}={OTHER_VALUES[key]}")
     for name in SCHEMES
-    for key in CATALOG.option("scheme", name)
+    for key in options_of("scheme", name)
 ] + [("scheme=rope", f"model.{key}={value}") for key, value in MODEL_VALUES.items()]
 
 
 @pytest.mark.parametrize(("name", "option"), OPTIONS)
 def test_every_option_changes_the_output(name, option):
-    usual, changed = (perturbed(parts(name, *extra).model) for extra in ([], [option]))
+    usual, changed = (perturbed(assembled(name, *extra).model) for extra in ([], [option]))
     if {k: v.shape for k, v in usual.state_dict().items()} == {
         k: v.shape for k, v in changed.state_dict().items()
     } and "initial_bias" not in option:
@@ -133,7 +133,7 @@ def test_every_option_changes_the_output(name, option):
 @pytest.mark.parametrize("extension", ["linear", "ntk", "dynamic", "yarn"])
 @every_scheme
 def test_an_extension_changes_the_output_or_is_refused(name, extension):
-    model = perturbed(parts(f"scheme={name}").model)
+    model = perturbed(assembled(f"scheme={name}").model)
     before = logits(model, 40)
     try:
         model.scheme.extend(extension, 2)
@@ -215,4 +215,4 @@ def test_a_scheme_that_takes_a_row_for_a_sequence_is_sound_but_not_packed(posben
     folder = plug_in(tmp_path / "conf", "def embed(self, x, positions): return x.cumsum(1)")
     status, out, _ = posbench("check", "scheme=mine", "model=tiny", "--config-dir", folder)
     assert (status, "trains unpacked" in out) == (0, True)
-    assert not packs_soundly(parts("scheme=mine", config_dir=folder))
+    assert not packs_soundly(assembled("scheme=mine", config_dir=folder))

@@ -28,7 +28,7 @@ def test_an_array_task_trains_a_plug_in_under_submitit(tmp_path):
 
     folder = plug_in(tmp_path / "conf", "pass")
     plan = make_plan(*TINY, "scheme=mine", "launcher=slurm", config_dir=folder, out=tmp_path)
-    task = ArrayTask(plan.jobs, plan.folder, "cpu", plan.launcher, plan.wandb)
+    task = ArrayTask(plan.jobs, plan.folder, plan.settings)
     submitit.LocalExecutor(tmp_path / "logs").submit(task).result()
     assert set(load_results(tmp_path)["scheme"]) == {"mine"}
 

@@ -12,6 +12,7 @@ from scipy import stats
 from posbench.report import effects, study, tables
 from posbench.report.command import table_files
 from posbench.report.contents import compile_report
+from posbench.report.export import named
 from posbench.report.statistics import estimate, reciprocal_ranks
 
 WOBBLE = [0.0, 0.01, -0.01, 0.005, -0.004]
@@ -32,11 +33,11 @@ def judged(pairs, **claim):
 
 
 def summary(pairs):
-    return tables.summary(study.build(results_of(pairs))).set_index("variant")
+    return named(tables.summary(study.build(results_of(pairs)))).set_index("variant")
 
 
 def ranking(pairs):
-    return tables.ranking(study.build(results_of(pairs))).set_index("variant")
+    return named(tables.ranking(study.build(results_of(pairs)))).set_index("variant")
 
 
 def test_the_interval_is_students_t():
@@ -123,6 +124,29 @@ def test_a_claim_compares_runs_of_one_protocol_only():
     assert judged(pairs, direction="higher", group=long, against=short)["verdict"] == "supported"
 
 
+def test_a_setting_of_each_schemes_own_leaves_the_claims_and_the_ranking_whole():
+    rates = {("a", "x"): 1, ("a", "y"): 2, ("b", "x"): 3, ("b", "y"): 4}
+    pairs = [
+        pair
+        for (scheme, task), rate in rates.items()
+        for pair in seeds(
+            scheme, 0.9 / rate, np.multiply(WOBBLE, rate), task=task, **{"train.lr": rate}
+        )
+    ]
+    row = judged(pairs, direction="higher")
+    assert (row["verdict"], row["why"]) == ("supported", "the schemes differ in train.lr")
+    assert ranking(pairs)[["mrr", "tasks"]].T.to_dict("list") == {"a": [1, 2], "b": [0.5, 2]}
+
+
+def test_variants_are_joined_on_their_settings_and_not_their_names():
+    alike = ranking([synthetic(**{"scheme.x": x}) for x in (1, "1")])
+    assert len(set(alike.index)) == 2 and alike["mrr"].tolist() == [0.75, 0.75]
+    pairs = [synthetic("p", t, unseen=f, **{"scheme.fraction": f}) for t in "xy" for f in (0.5, 1)]
+    wider = pairs[0][0].cost.model_copy(update={"rotated": 32})
+    pairs[0] = pairs[0][0].model_copy(update={"cost": wider}), pairs[0][1]
+    assert ranking(pairs)["tasks"].to_dict() == {"p fraction=1 (r=8)": 2, "p fraction=0.5": 2}
+
+
 def test_an_untested_claim_names_the_combination_that_is_missing():
     row = judged(seeds("a", 0.3) + seeds("b", 0.1), direction="higher", where={"task": "sort"})
     assert (row["verdict"], row["why"]) == ("not_tested", "no run has task=sort with scheme=a")
@@ -193,7 +217,7 @@ def test_sweeping_the_steps_on_one_task_leaves_the_others_steps_unnamed():
     steps = [("w", 10), ("x", 20), ("y", 30), ("y", 40), ("z", 40)]
     pairs = [synthetic("a", task, **{"train.steps": count}) for task, count in steps]
     names = study.build(results_of(pairs)).frame["variant"]
-    assert list(names) == ["a", "a", "a steps=30", "a steps=40", "a steps=40"]
+    assert list(map(str, names)) == ["a", "a", "a steps=30", "a steps=40", "a steps=40"]
 
 
 def test_assisted_variants_and_other_test_lengths_are_ranked_apart():

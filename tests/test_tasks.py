@@ -1,14 +1,17 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from kit import CATALOG, TASKS, parts, write
+from kit import TASKS, TINY, assembled, component, options_of, write
 from solvers import length_of, solvers
 
+from posbench import load_model, run
 from posbench.errors import BadInput
 from posbench.probes import faults
+from posbench.records.results import load
 from posbench.training.batches import TrainingData
 from posbench.training.sequences import UNSCORED, held_out
 
@@ -16,7 +19,7 @@ PROSE = "".join(f"Line {n} of a café's long menu.\n" for n in range(120))
 
 
 def task(name, **options):
-    return CATALOG.component("task", name, CATALOG.option("task", name) | options).build()
+    return component("task", name, **options).build()
 
 
 def spelled(each, examples):
@@ -26,7 +29,7 @@ def spelled(each, examples):
 
 @pytest.mark.parametrize("name", sorted(set(TASKS) - {"text"}))
 def test_labels_agree_with_a_separate_solver(name):
-    has_symbols = "symbols" in CATALOG.option("task", name)
+    has_symbols = "symbols" in options_of("task", name)
     tasks = {n: task(name, symbols=n) for n in (1, 2, 20)} if has_symbols else {20: task(name)}
 
     @given(st.sampled_from(sorted(tasks)), st.integers(1, 48), st.integers(0, 2**32 - 1))
@@ -44,7 +47,7 @@ def test_labels_agree_with_a_separate_solver(name):
 
 @pytest.mark.parametrize("name", TASKS)
 def test_every_task_passes_every_check(name):
-    built = parts(f"task={name}", "model=tiny")
+    built = assembled(f"task={name}", "model=tiny")
     assert [check(built) for check in faults.TASK_CHECKS] == [None] * len(faults.TASK_CHECKS)
 
 
@@ -64,7 +67,7 @@ def test_carry_chains_run_through_half_of_the_digits_or_more():
 
 
 def test_only_the_answer_and_its_end_are_scored():
-    built = parts("task=sort_numbers")
+    built = assembled("task=sort_numbers")
     sequences, names = held_out(built.task, built.ids, 0, 20, 3), built.task.names
     for tokens, targets, size in zip(
         sequences.tokens, sequences.targets, sequences.sizes, strict=True
@@ -77,7 +80,7 @@ def test_only_the_answer_and_its_end_are_scored():
 
 
 def test_a_span_does_not_give_away_the_final_carry():
-    built = parts("task=addition_paper", "scheme=rope", "positions=randomized")
+    built = assembled("task=addition_paper", "scheme=rope", "positions=randomized")
     sequences = held_out(built.task, built.ids, 0, 200, 3)
     asked = (sequences.targets != UNSCORED).argmax(axis=1)
     assert set(sequences.sizes - asked) == {4, 5}
@@ -94,19 +97,19 @@ def test_a_span_does_not_give_away_the_final_carry():
     ],
 )
 def test_task_assisted_ids(name, ids, expected):
-    built = parts(f"task={name}", "scheme=rope", f"positions={ids}")
+    built = assembled(f"task={name}", "scheme=rope", f"positions={ids}")
     assert held_out(built.task, built.ids, 0, 1, 2).ids[0].tolist() == expected
 
 
 @pytest.mark.parametrize("ids", ["coupled", "abacus", "randomized"])
 def test_training_covers_every_id_of_the_default_evaluation(ids):
-    built = parts("task=addition", "scheme=learned", f"positions={ids}")
+    built = assembled("task=addition", "scheme=learned", f"positions={ids}")
     drawn = TrainingData(built.task, built.ids, 0, 2048).at(0).ids
     assert set(drawn.ravel()) == set(range(built.ids.eval_ids))
 
 
 def test_randomized_ids_rise_and_are_seeded():
-    built = parts("scheme=rope", "positions=randomized")
+    built = assembled("scheme=rope", "positions=randomized")
     first, again, other = (held_out(built.task, built.ids, seed, 4, 9).ids for seed in (0, 0, 1))
     assert (np.diff(first) > 0).all()
     assert (first == again).all()
@@ -144,3 +147,71 @@ def test_a_bom_and_crlf_leave_the_corpus_as_it_was(tmp_path):
 def test_an_unusable_corpus_is_named(tmp_path, content, cause):
     with pytest.raises(BadInput, match=cause):
         task("text", path=str(write(tmp_path, {"corpus": content}) / "corpus"))
+
+
+INSIDE = """
+    import numpy as np
+    from posbench import Task, TokenTask
+
+    class Echo(TokenTask):
+        "After each ?, the token before it. Rows end in a varying number of blanks."
+        vocabulary = "abc?"
+        def sample(self, rng, count, length):
+            items = rng.integers(3, size=(count, length))
+            tokens = np.stack([items, np.full_like(items, 3)], -1).reshape(count, -1)
+            targets = np.stack([np.full_like(items, -1), items], -1).reshape(count, -1)
+            extra = rng.integers(-1, 1, size=(count, 1))
+            return np.hstack([extra, tokens]), np.hstack([extra * 0 - 1, targets])
+
+    class Silent(Echo):
+        def sample(self, rng, count, length):
+            return np.zeros((count, length), int), np.full((count, length), -1)
+
+    class Counting(Task):
+        "A language model's task, as the first release had them written."
+        vocabulary, language_model = "0123456789", True
+        def sample(self, rng, count, length):
+            windows = (rng.integers(10, size=(count, 1)) + np.arange(length + 1)) % 10
+            return windows[:, :0], windows
+"""
+
+
+@pytest.fixture
+def own_tasks(tmp_path):
+    files = {
+        f"task/{name}.yaml": f"_target_: own.{name}" for name in ("Echo", "Silent", "Counting")
+    }
+    return write(tmp_path / "conf", files | {"own.py": INSIDE})
+
+
+def test_targets_can_sit_inside_the_sequence(posbench, own_tasks):
+    built = assembled("task=echo", config_dir=own_tasks)
+    sequences = held_out(built.task, built.ids, 0, 20, 3)
+    assert set(sequences.sizes) == {7, 8} and built.task.most_tokens([3]) == 8
+    rows, places = np.nonzero(sequences.targets != UNSCORED)
+    assert len(rows) == 60 and (sequences.tokens[rows, places] == 3).all()
+    assert (sequences.targets[rows, places] == sequences.tokens[rows, places - 1]).all()
+
+    assert posbench("check", "task=echo", "model=tiny", "--config-dir", own_tasks).status == 0
+    grid = [*TINY, "task=echo", "scheme=rope", "train.steps=1,150"]
+    table = run(grid, "out", config_dir=own_tasks).query("length == 4").set_index("train.steps")
+    assert table["exact_match"][1] < 0.5 < 0.9 < table["exact_match"][150]
+    assert load_model("out", table["run"][150], own_tasks).complete("b ? c ?").split()[1::2] == [
+        "b",
+        "c",
+    ]
+    mistake = next(iter(load([Path("out")]).evaluations[table["run"][1]].values())).mistakes[0]
+    assert len(mistake.produced) == len(mistake.expected) == mistake.prompt.count("?")
+
+
+def test_an_example_without_a_target_is_refused(own_tasks):
+    with pytest.raises(BadInput, match="each row a target"):
+        assembled("task=silent", config_dir=own_tasks)
+
+
+def test_a_released_language_model_task_is_still_scored_by_loss(own_tasks, tmp_path):
+    table = run([*TINY, "task=counting", "train.steps=100"], tmp_path / "out", config_dir=own_tasks)
+    assert table["exact_match"].isna().all() and table["loss"][:4].max() < 0.1
+    built = assembled(*TINY, "task=counting", config_dir=own_tasks)
+    sequences = TrainingData(built.task, built.ids, 0, 8).at(0)
+    assert set(sequences.sizes) == {5} and (sequences.targets != UNSCORED).all()

@@ -4,13 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from kit import CPU, SCHEMES, TINY, job, make_plan, parts, plug_in, positions
+from kit import CPU, SCHEMES, TINY, assembled, job, make_plan, plug_in, positions
 from scipy.spatial.distance import jensenshannon
 from torch.testing import assert_close
 
-from posbench import products
 from posbench.schemes import base
-from posbench.training import attention, evaluation, optimizer
+from posbench.training import attention, evaluation, machine, optimizer
 from posbench.training.batches import TrainingData
 from posbench.training.evaluation import evaluate, greedy, teacher_forced
 from posbench.training.loop import Trainer, perturbed, probe_sequences, token_losses
@@ -34,8 +33,8 @@ def trained(*overrides, device=CPU):
 def test_a_model_really_learns_to_copy(device):
     settings = ("scheme=rope", "train.steps=200", "train.batch_size=32", "eval.examples=64")
     wanted = job(*TINY, *settings).evaluations[0]
-    before = evaluate(parts(*TINY, *settings), 0, wanted)[0]
-    after = evaluate(trained(*settings, device=torch.device(device)).parts[0], 0, wanted)[0]
+    before = evaluate(assembled(*TINY, *settings), 0, wanted)[0]
+    after = evaluate(trained(*settings, device=torch.device(device)).built[0], 0, wanted)[0]
     assert max(score.exact_match for score in before[:4]) < 0.1
     assert min(score.exact_match for score in after[:4]) > 0.9
 
@@ -52,7 +51,7 @@ def test_a_model_really_learns_to_copy(device):
 )
 def test_one_pass_exact_match_equals_greedy_decoding(settings):
     settings = ("train.steps=120", "train.batch_size=32", *settings)
-    built, wanted = trained(*settings).parts[0], job(*TINY, *settings).evaluations[0]
+    built, wanted = trained(*settings).built[0], job(*TINY, *settings).evaluations[0]
     verdicts = []
     for score in evaluate(built, 0, wanted)[0][:5]:
         sequences = held_out(built.task, built.ids, 0, 16, score.length)
@@ -68,15 +67,17 @@ def test_one_pass_exact_match_equals_greedy_decoding(settings):
 
 @pytest.mark.parametrize("name", SCHEMES)
 def test_every_scheme_gets_the_same_backbone_batches_and_tests(name):
-    ours, plain = parts(f"scheme={name}", "seed=3"), parts("scheme=nope", "seed=3")
+    ours, plain = assembled(f"scheme={name}", "seed=3"), assembled("scheme=nope", "seed=3")
     backbone = {k: v for k, v in ours.model.state_dict().items() if not k.startswith("scheme.")}
     assert_close(backbone, dict(plain.model.state_dict()), atol=0, rtol=0)
     assert (probe_sequences(ours).tokens == probe_sequences(plain).tokens).all()
-    assert not parts(f"scheme={name}", "seed=4").model.head.weight.equal(plain.model.head.weight)
+    assert not assembled(f"scheme={name}", "seed=4").model.head.weight.equal(
+        plain.model.head.weight
+    )
 
 
 def test_position_ids_do_not_disturb_the_examples():
-    ours, plain = parts("scheme=rope", "positions=randomized"), parts("scheme=rope")
+    ours, plain = assembled("scheme=rope", "positions=randomized"), assembled("scheme=rope")
     assert (probe_sequences(ours).tokens == probe_sequences(plain).tokens).all()
     assert (
         held_out(ours.task, ours.ids, 0, 9, 12).tokens
@@ -85,7 +86,7 @@ def test_position_ids_do_not_disturb_the_examples():
 
 
 def test_batches_are_fresh_even_in_length_and_a_function_of_the_step():
-    built = parts("task=copy")
+    built = assembled("task=copy")
     data, other = (TrainingData(built.task, built.ids, 0, 64) for _ in range(2))
     batches = [data.at(step) for step in range(40)]
     assert all(set(np.bincount(batch.sizes)[4::2]) == {6, 7} for batch in batches)
@@ -99,13 +100,13 @@ def test_batches_are_fresh_even_in_length_and_a_function_of_the_step():
 )
 def test_the_fast_paths_give_the_plain_loss_and_gradients(name, packed, onednn, monkeypatch):
     """Packing, short-row attention, oneDNN and a pruned last layer, against single examples."""
-    built = parts(f"scheme={name}")
+    built = assembled(f"scheme={name}")
     model, sequences = perturbed(built.model), probe_sequences(built)
     weights = list(model.parameters())
-    products.use_onednn(onednn)
+    machine.use_onednn(onednn)
     loss = token_losses(model, sequences, packed=packed).mean()
     fast = loss, torch.autograd.grad(loss, weights)
-    products.use_onednn(False)
+    machine.use_onednn(False)
 
     def textbook(q, k, v, bias, at):
         logits = q @ k.mT / q.shape[-1] ** 0.5 + (0 if bias is None else bias)
@@ -170,12 +171,17 @@ def test_every_training_option_changes_the_weights(option):
     assert not trained(f"train.{option}").optimizer.weights.equal(trained().optimizer.weights)
 
 
+def test_clipping_can_be_turned_off():
+    off, loose, usual = (trained(f"train.clip={c}").optimizer.momentum for c in ("null", 1e9, 0.01))
+    assert off.equal(loose) and not off.equal(usual)
+
+
 def test_dropout_is_seeded_and_acts_only_in_training():
     first, again = trained("model.dropout=0.3"), trained("model.dropout=0.3")
     assert first.losses.equal(again.losses)
     assert not first.losses.equal(trained().losses)
     wanted = job(*TINY).evaluations[0]
-    assert evaluate(first.parts[0], 0, wanted) == evaluate(first.parts[0], 0, wanted)
+    assert evaluate(first.built[0], 0, wanted) == evaluate(first.built[0], 0, wanted)
 
 
 STACKS = [("cpu", False, f"scheme={name}") for name in SCHEMES] + [
@@ -198,9 +204,28 @@ def test_each_stacked_seed_matches_itself_trained_alone(device, graphs, choice):
         assert (stacked.optimizer.weights[seed] - alone.optimizer.weights[0]).abs().mean() < 1e-4
 
 
+@pytest.mark.parametrize("seeds", ["0", "0,1"])
+def test_the_backward_pass_runs_outside_autocast(seeds, monkeypatch):
+    runs = [j.settings for j in make_plan(*TINY, f"seed={seeds}", "train.precision=bfloat16").jobs]
+    trainer, modes, grad = (
+        (StackedTrainer if runs[1:] else Trainer)(runs, CPU),
+        [],
+        torch.autograd.grad,
+    )
+
+    def watched(*arguments, **options):
+        modes.append(torch.is_autocast_enabled("cpu"))
+        return grad(*arguments, **options)
+
+    monkeypatch.setattr(torch.autograd, "grad", watched)
+    trainer.advance()
+    assert modes == [False]
+
+
 def test_stacked_seeds_train_in_bfloat16():
     runs = [each.settings for each in make_plan(*TINY, "scheme=t5", "seed=0,1").jobs]
-    reduced = [replace(run, train=replace(run.train, precision="bfloat16")) for run in runs]
+    reduced = make_plan(*TINY, "scheme=t5", "seed=0,1", "train.precision=bfloat16").jobs
+    reduced = [each.settings for each in reduced]
     full, half = (finish(StackedTrainer(each, CPU)).losses for each in (runs, reduced))
     assert 0 < (full - half).abs().max() < 0.1
 
@@ -225,22 +250,22 @@ def test_a_scheme_that_cannot_be_stacked_is_found_out(tmp_path, body):
 
 def test_lengths_past_a_learned_table_are_out_of_range_and_untrained_rows_are_flagged():
     settings = (*TINY, "scheme=learned", "eval.lengths=[4,8,9]")
-    scores = evaluate(parts(*settings), 0, job(*settings).evaluations[0])[0]
+    scores = evaluate(assembled(*settings), 0, job(*settings).evaluations[0])[0]
     found = [(s.status, s.untrained_rows, s.exact_match is None) for s in scores]
     assert found == [("ok", False, False), ("ok", True, False), ("out_of_range", False, True)]
 
 
 def test_untrained_rows_stay_as_they_were_drawn():
-    before, after = parts(*TINY, "scheme=learned").model, trained("scheme=learned").models[0]
+    before, after = assembled(*TINY, "scheme=learned").model, trained("scheme=learned").models[0]
     moved = (before.scheme.table != after.scheme.table).any(dim=1)
     assert moved.tolist() == [True] * 10 + [False] * 8
 
 
 def test_text_is_scored_as_the_loss_after_that_many_bytes():
     settings = (*TINY, "task=text", "scheme=learned", "eval.lengths=[2,8,9]")
-    built = parts(*settings)
+    built = assembled(*settings)
     short, long, past = evaluate(built, 0, job(*settings).evaluations[0])[0]
-    windows = held_out(built.task, built.ids, 0, 16, 8)
+    windows = held_out(built.task, built.ids, 0, 16, 9)
     logits = torch.cat(
         [built.model(torch.tensor(w[None, :3]), positions(3)) for w in windows.tokens]
     )
@@ -249,8 +274,19 @@ def test_text_is_scored_as_the_loss_after_that_many_bytes():
     assert (short.exact_match, long.status, past.status) == (None, "ok", "out_of_range")
 
 
+@pytest.mark.parametrize("ids", ["sequential", "randomized"])
+def test_a_scheme_that_is_out_of_range_at_some_length_reads_the_same_text(ids, monkeypatch):
+    read, score = [], evaluation.teacher_forced
+    monkeypatch.setattr(evaluation, "teacher_forced", lambda *a: read.append(a[1]) or score(*a))
+    for scheme in (["scheme=nope"], ["scheme=learned", f"positions={ids}"]):
+        settings = (*TINY, "task=text", "eval.lengths=[2,8,99]", *scheme)
+        scores = evaluate(assembled(*settings), 0, job(*settings).evaluations[0])[0]
+    assert [each.status for each in scores] == ["ok", "ok", "out_of_range"]
+    assert read[1].tokens.shape == (16, 9) and (read[1].tokens == read[0].tokens[:, :9]).all()
+
+
 def test_evaluation_batches_are_sized_by_tokens_and_do_not_change_scores(monkeypatch):
-    built, wanted = trained("scheme=alibi").parts[0], job(*TINY).evaluations[0]
+    built, wanted = trained("scheme=alibi").built[0], job(*TINY).evaluations[0]
     long = held_out(built.task, built.ids, 0, 3, 1500)
     assert [len(batch) for batch in evaluation._batches(built.model, long)] == [1, 1, 1]
     together = evaluate(built, 0, wanted)[0]
@@ -260,7 +296,7 @@ def test_evaluation_batches_are_sized_by_tokens_and_do_not_change_scores(monkeyp
 
 
 def test_attention_weights_are_recovered_from_any_scheme():
-    built = parts(*TINY, "scheme=hard_alibi")
+    built = assembled(*TINY, "scheme=hard_alibi")
     weights = attention.attention_weights(built, held_out(built.task, built.ids, 0, 1, 4))
     assert_close(weights.sum(-1), torch.ones(2, 4, 10))
     assert_close(weights[1, 0], torch.eye(10))
@@ -271,7 +307,7 @@ def test_divergence_is_jensen_shannon_between_the_closest_heads():
     assert float(attention.jensen_shannon(p, q)) == pytest.approx(
         jensenshannon(p, q) ** 2, rel=1e-5
     )
-    built, other = parts(*TINY), parts(*TINY, "seed=1")
+    built, other = assembled(*TINY), assembled(*TINY, "seed=1")
     swapped = replace(built, model=copy.deepcopy(built.model))
     with torch.no_grad():
         first = swapped.model.blocks[0].qkv.weight.view(3, 4, 8, 32)

@@ -11,7 +11,8 @@ import pytest
 from kit import TINY
 from wandb_stand_in import StandIn
 
-from posbench import dashboard, load_results
+from posbench import load_results
+from posbench.tracking import dashboard
 
 
 def read_back(kind, folder):

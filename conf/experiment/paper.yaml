@@ -27,9 +27,9 @@ hydra:
   sweeper:
     params:
       scheme: nope,t5,alibi,partial_rope,sinusoidal
-      task: [copy, copy_twice, repeat, repeat_twice, repeat_replaced, reverse, reverse_twice,
+      task: copy, copy_twice, repeat, repeat_twice, repeat_replaced, reverse, reverse_twice,
         reverse_then_copy, addition_paper, addition_scratchpad, sort, sort_numbers, summation,
-        polynomial, parity, lego, scan, pcfg]
+        polynomial, parity, lego, scan, pcfg
       seed: range(3)
 
 claims:

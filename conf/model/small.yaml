@@ -1,15 +1,3 @@
 description: Width 64, 4 layers, 4 heads; the default
-# Every other model starts from these values.
-kind: transformer
-width: 64
-layers: 4
-heads: 4
-head_size: null # width over heads
-kv_heads: null # as many as heads; fewer gives grouped-query attention
-mlp_ratio: 4
-activation: relu
-qk_norm: false
-parallel: false # attention and MLP side by side
-tie_embeddings: false
-dropout: 0
-attention_every: null # for kind hybrid
+defaults:
+  - /base/model@_here_

@@ -1,12 +1,16 @@
 """A pre-norm causal decoder. Shapes: B rows, T tokens, H heads, D head size, W width."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posbench.config import ModelSettings
+from posbench.config.settings import ModelSettings
 from posbench.model.recurrent import Recurrence
 from posbench.schemes.base import Positions, Scheme
+
+Attend = Callable[..., Tensor]  # as Scheme.attend
 
 
 def _linear(inputs: int, outputs: int, gain: float = 1) -> nn.Linear:
@@ -37,7 +41,7 @@ class Block(nn.Module):
         self.k_norm = nn.RMSNorm(size, eps=1e-6) if settings.qk_norm else None
         self.recurrence = Recurrence(width, settings.heads, size) if layer is None else None
 
-    def _mix(self, hidden: Tensor, scheme: Scheme, positions: Positions) -> Tensor:
+    def _mix(self, hidden: Tensor, attend: Attend, positions: Positions) -> Tensor:
         heads = self.qkv(hidden).float().unflatten(-1, (-1, self.settings.head_width))
         q, k, v = (part.transpose(1, 2) for part in heads.split(self.head_counts, dim=2))
         with _full_precision(hidden):
@@ -49,16 +53,16 @@ class Block(nn.Module):
                 mixed = self.recurrence(q, k, v, hidden, positions)
             else:
                 assert self.layer is not None
-                mixed = scheme.attend(self.layer, q, k, v, hidden, positions)
+                mixed = attend(self.layer, q, k, v, hidden, positions)
         return mixed.transpose(1, 2).flatten(2)
 
     def _drop(self, x: Tensor) -> Tensor:
         return F.dropout(x, self.settings.dropout) if self.training and self.settings.dropout else x
 
     def forward(
-        self, x: Tensor, scheme: Scheme, positions: Positions, keep: Tensor | None = None
+        self, x: Tensor, attend: Attend, positions: Positions, keep: Tensor | None = None
     ) -> Tensor:
-        mixed = self._mix(self.mix_norm(x), scheme, positions)
+        mixed = self._mix(self.mix_norm(x), attend, positions)
         if keep is not None:
             x, mixed = (part.flatten(0, 1).index_select(0, keep) for part in (x, mixed))
         attended = x + self._drop(self.out(mixed))
@@ -86,15 +90,22 @@ class Decoder(nn.Module):
     def device(self) -> torch.device:
         return self.embedding.weight.device
 
-    def forward(self, tokens: Tensor, positions: Positions, keep: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        tokens: Tensor,
+        positions: Positions,
+        keep: Tensor | None = None,
+        attend: Attend | None = None,
+    ) -> Tensor:
         """Logits (B, T, V), or (N, V) for the N tokens whose flat indices are in `keep`.
 
         Nothing reads the last layer's other outputs, so with `keep` they are not computed.
+        `attend` takes the place of the scheme's, to watch it.
         """
         with _full_precision(tokens):
             x = self.scheme.embed(self.embedding(tokens), positions)
-        *earlier, last = self.blocks
+        attend, (*earlier, last) = attend or self.scheme.attend, self.blocks
         for block in earlier:
-            x = block(x, self.scheme, positions)
-        x = last(x, self.scheme, positions, keep)
+            x = block(x, attend, positions)
+        x = last(x, attend, positions, keep)
         return F.linear(self.norm(x), (self.head or self.embedding).weight).float()

@@ -3,27 +3,27 @@
 import torch
 from rich.console import Console
 
-from posbench import naming, plugins
+from posbench.config import plugins
+from posbench.config.request import Request
 from posbench.probes.faults import SCHEME_CHECKS, TASK_CHECKS, Check
-from posbench.probes.subjects import subjects
-from posbench.sweep.grid import Request
+from posbench.sweep.plan import Plan
 from posbench.terminal import say
-from posbench.training.assemble import Parts, assemble
+from posbench.training.assemble import ModelOnTask, assemble
 from posbench.training.loop import packs_soundly
 
 
-def fault(check: Check, parts: Parts) -> str | None:
+def fault(check: Check, built: ModelOnTask) -> str | None:
     try:
-        return check(parts)
+        return check(built)
     except Exception as error:  # a crash in the code under test is a finding
         return plugins.describe(error)
 
 
-def _passes(title: str, checks: list[Check], parts: Parts, console: Console) -> bool:
+def _passes(title: str, checks: list[Check], built: ModelOnTask, console: Console) -> bool:
     say(console, title, "bold")
     faults = []
     for check in checks:
-        faults.append(found := fault(check, parts))
+        faults.append(found := fault(check, built))
         line = f"  FAIL  {check.__doc__}: {found}" if found else f"  ok    {check.__doc__}"
         say(console, line, "red" if found else "")
     return not any(faults)
@@ -31,19 +31,16 @@ def _passes(title: str, checks: list[Check], parts: Parts, console: Console) -> 
 
 def check(request: Request, console: Console) -> bool:
     torch.set_num_threads(1)  # more only wait for each other while a sweep holds the cores
-    runs = [run.settings for _, run in subjects(request, console)]
-    rows = [naming.flatten(settings.stored()) for settings in runs]
     outcomes: dict[str, bool] = {}
-    names = zip(runs, naming.task_names(rows), naming.variant_names(rows), strict=True)
-    for settings, task, variant in names:
+    for run, _, task, variant in Plan(request).subjects(console):
         for title, checks in {
             f"Scheme {variant}": SCHEME_CHECKS,
             f"Task {task}": TASK_CHECKS,
         }.items():
             if title not in outcomes:
-                parts = assemble(settings)
-                outcomes[title] = _passes(title, checks, parts, console)
-                if checks is SCHEME_CHECKS and outcomes[title] and not packs_soundly(parts):
+                built = assemble(run.settings)
+                outcomes[title] = _passes(title, checks, built, console)
+                if checks is SCHEME_CHECKS and outcomes[title] and not packs_soundly(built):
                     note = "takes a row for one sequence, so it trains unpacked and slower"
                     say(console, f"  note  {note}", "yellow")
     failed = [title for title, passed in outcomes.items() if not passed]

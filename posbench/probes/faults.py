@@ -10,13 +10,13 @@ from torch import Tensor
 
 from posbench.model.decoder import Decoder
 from posbench.schemes.base import Positions
-from posbench.training.assemble import Parts
+from posbench.training.assemble import ModelOnTask
 from posbench.training.loop import perturbed, probe_sequences, token_losses
 
 TOLERANCE = 1e-3
 LONG = 2048  # tokens
 
-Check = Callable[[Parts], str | None]
+Check = Callable[[ModelOnTask], str | None]
 
 
 def _tokens(model: Decoder, rows: int, size: int, seed: int = 0) -> Tensor:
@@ -40,9 +40,9 @@ def _moved(what: str, a: Tensor, b: Tensor) -> str | None:
     return f"{what} moved a logit by {gap:.2g}" if gap > TOLERANCE else None
 
 
-def is_causal(parts: Parts) -> str | None:
+def is_causal(built: ModelOnTask) -> str | None:
     """does not see the future"""
-    model = perturbed(parts.model)
+    model = perturbed(built.model)
     tokens = _tokens(model, 2, max(12, model.scheme.setup.train_tokens))
     whole, positions, size = _logits(model, tokens), _positions(tokens), tokens.shape[1]
     for cut in sorted({1, size // 2, size - 1}):
@@ -59,9 +59,9 @@ def is_causal(parts: Parts) -> str | None:
     return None
 
 
-def ignores_batch_mates(parts: Parts) -> str | None:
+def ignores_batch_mates(built: ModelOnTask) -> str | None:
     """does not depend on batch mates"""
-    model = perturbed(parts.model)
+    model = perturbed(built.model)
     tokens = _tokens(model, 3, 12)
     positions = _positions(tokens)
     limit = model.scheme.id_limit or 2**20
@@ -74,9 +74,9 @@ def ignores_batch_mates(parts: Parts) -> str | None:
     return _moved("another row of the batch", together, torch.cat(alone))
 
 
-def keeps_no_state(parts: Parts) -> str | None:
+def keeps_no_state(built: ModelOnTask) -> str | None:
     """does not depend on earlier calls"""
-    fresh = perturbed(parts.model)
+    fresh = perturbed(built.model)
     used = copy.deepcopy(fresh)
     for size, offset in [(16, 0), (17, 0), (15, 0), (15, 3), (200, 0), (15, 0)]:
         tokens = _tokens(fresh, 2, size, seed=size)
@@ -91,10 +91,10 @@ def keeps_no_state(parts: Parts) -> str | None:
     return None
 
 
-def trains_every_weight(parts: Parts) -> str | None:
+def trains_every_weight(built: ModelOnTask) -> str | None:
     """gives every weight a gradient"""
-    model = perturbed(parts.model).train()
-    token_losses(model, probe_sequences(parts)).mean().backward()
+    model = perturbed(built.model).train()
+    token_losses(model, probe_sequences(built)).mean().backward()
     idle = [
         name
         for name, weight in model.named_parameters()
@@ -113,9 +113,9 @@ def trains_every_weight(parts: Parts) -> str | None:
     return f"no gradient reaches {', '.join(idle[:3])}" if idle else None
 
 
-def stays_finite(parts: Parts) -> str | None:
+def stays_finite(built: ModelOnTask) -> str | None:
     """stays finite from 1 token to 2,048"""
-    model = perturbed(parts.model)
+    model = perturbed(built.model)
     for size in (1, 2, 256, LONG):
         tokens = _tokens(model, 1, size)
         with torch.set_grad_enabled(size < LONG):
@@ -129,37 +129,37 @@ def stays_finite(parts: Parts) -> str | None:
     return None
 
 
-def _probe_lengths(parts: Parts) -> list[int]:
-    task = parts.task
+def _probe_lengths(built: ModelOnTask) -> list[int]:
+    task = built.task
     return sorted({task.train_lengths[0], task.train_length, task.default_lengths[-1]})
 
 
-def is_seeded(parts: Parts) -> str | None:
+def is_seeded(built: ModelOnTask) -> str | None:
     """draws its examples from rng alone"""
-    for length in _probe_lengths(parts):
-        first, again = (parts.task.sample(np.random.default_rng(0), 32, length) for _ in range(2))
+    for length in _probe_lengths(built):
+        first, again = (built.task.sample(np.random.default_rng(0), 32, length) for _ in range(2))
         if not all(map(np.array_equal, first, again)):
             return f"one seed gave different examples of length {length}"
     return None
 
 
-def has_unique_answers(parts: Parts) -> str | None:
+def has_unique_answers(built: ModelOnTask) -> str | None:
     """gives each prompt one answer"""
     answers: dict[bytes, bytes] = {}
-    for length in [] if parts.task.language_model else parts.task.train_lengths[:4]:
-        examples = parts.task.sample(np.random.default_rng(0), 512, length)
+    for length in built.task.train_lengths[:4] * (built.task.scored_by == "exact_match"):
+        examples = built.task.sample(np.random.default_rng(0), 512, length)
         for prompt, answer in zip(*map(np.asarray, examples), strict=True):
             key, value = (part[part >= 0].tobytes() for part in (prompt, answer))
             if answers.setdefault(key, value) != value:
-                shown = " ".join(parts.task.names[token] for token in prompt if token >= 0)
+                shown = " ".join(built.task.names[token] for token in prompt if token >= 0)
                 return f"the prompt '{shown}' has two answers"
     return None
 
 
-def keeps_its_bounds(parts: Parts) -> str | None:
+def keeps_its_bounds(built: ModelOnTask) -> str | None:
     """keeps within its vocabulary and longest()"""
-    task = parts.task
-    for length in _probe_lengths(parts):
+    task = built.task
+    for length in _probe_lengths(built):
         examples = task.sample(np.random.default_rng(1), 1024, length)
         for part, bound in zip(map(np.asarray, examples), task.bounds(length), strict=True):
             if ((part < -1) | (part >= len(task.vocabulary))).any():

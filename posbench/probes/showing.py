@@ -5,13 +5,12 @@ from dataclasses import replace
 import torch
 from rich.console import Console
 
-from posbench import naming
-from posbench.config import ShowSettings, parse
+from posbench.config.preflight import Runnable
+from posbench.config.request import Request
+from posbench.config.settings import ShowSettings
 from posbench.errors import BadInput, choose
 from posbench.model.decoder import Decoder
-from posbench.probes.subjects import subjects
-from posbench.sweep.grid import Request
-from posbench.sweep.preflight import Checked
+from posbench.sweep.plan import Plan
 from posbench.terminal import say
 from posbench.training.run import cost
 from posbench.training.sequences import UNSCORED, held_out
@@ -38,7 +37,7 @@ def _columns(console: Console, columns: list[tuple[str, ...]]) -> None:
     say(console, "\n".join(line.rstrip() for line in lines))
 
 
-def _examples(run: Checked, settings: ShowSettings, test_set: str, console: Console) -> None:
+def _examples(run: Runnable, settings: ShowSettings, test_set: str, console: Console) -> None:
     task, names = run.task, run.task.names
     ids = run.settings.positions.build(task)
     short = [n for n in task.train_lengths if n <= 3][-1:]
@@ -58,7 +57,7 @@ def _examples(run: Checked, settings: ShowSettings, test_set: str, console: Cons
             _columns(console, columns[:size])
 
 
-def _cost(run: Checked, settings: ShowSettings, console: Console) -> None:
+def _cost(run: Runnable, settings: ShowSettings, console: Console) -> None:
     context, shape = settings.context or run.setup.eval_ids, run.settings.model
     vocabulary = settings.vocabulary or len(run.task.names)
     with torch.device("meta"):  # shapes without memory
@@ -82,18 +81,15 @@ def _cost(run: Checked, settings: ShowSettings, console: Console) -> None:
 
 
 def show(request: Request, console: Console) -> None:
-    found = subjects(request, console)
-    rows = [naming.flatten(run.settings.stored()) | {"rotated": run.rotated} for _, run in found]
-    names = zip(found, naming.task_names(rows), naming.variant_names(rows), strict=True)
-    examples, costs = {}, {}
-    for (point, run), task, variant in names:
-        examples[f"Task {task}, with {run.settings.positions.name} ids"] = point, run
-        costs[f"Scheme {variant}, on {task}"] = point, run
-    for title, (point, run) in examples.items():
-        wanted = choose("eval.test_set", point.values["eval"]["test_set"], run.task.test_sets)
+    plan, examples, costs = Plan(request), {}, {}
+    for run, wanted, task, variant in plan.subjects(console):
+        examples[f"Task {task}, with {run.settings.positions.name} ids"] = run, wanted.test_set
+        costs[f"Scheme {variant}, on {task}"] = run
+    for title, (run, typed) in examples.items():
+        test_set = choose("eval.test_set", typed, run.task.test_sets)
         say(console, title, "bold")
-        _examples(run, parse(ShowSettings, "show", point.values["show"]), wanted, console)
+        _examples(run, plan.settings.show, test_set, console)
         say(console, "")
-    for title, (point, run) in costs.items():
+    for title, run in costs.items():
         say(console, title, "bold")
-        _cost(run, parse(ShowSettings, "show", point.values["show"]), console)
+        _cost(run, plan.settings.show, console)

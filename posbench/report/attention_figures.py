@@ -10,16 +10,17 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from posbench.records import Attention
+from posbench.records.variants import Key
 from posbench.report import canvas
 from posbench.report.canvas import Sketch
 from posbench.report.study import Study
 from posbench.report.style import Style, styles
 
-Seeds = dict[str, list[Attention]]  # by variant
+Seeds = dict[Key, list[Attention]]  # by variant
 MOST_LAYERS = 4  # a deeper model's maps show this many, evenly spaced
 
 
-def _maps(task: str, variants: Seeds) -> Figure:
+def _maps(task: Key, variants: Seeds) -> Figure:
     depth = max(len(seeds[0].views[0].maps) for seeds in variants.values())
     layers = np.unique(np.linspace(0, depth - 1, MOST_LAYERS).round().astype(int))
     lengths = sorted({view.length for seeds in variants.values() for view in seeds[0].views})
@@ -44,13 +45,13 @@ def _maps(task: str, variants: Seeds) -> Figure:
     return figure
 
 
-def _finish(panel: Axes, lines: dict[str, Line2D]) -> None:
+def _finish(panel: Axes, lines: dict[Key, Line2D]) -> None:
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     panel.set_ylim(bottom=0)
     canvas.legend(panel, lines)
 
 
-def _distances(task: str, variants: Seeds, look: dict[str, Style]) -> Figure:
+def _distances(task: Key, variants: Seeds, look: dict[Key, Style]) -> Figure:
     lengths = sorted({view.length for seeds in variants.values() for view in seeds[0].views})
     groups = canvas.in_panels(list(variants))
     cells = [(group, length) for group in groups for length in lengths]
@@ -68,7 +69,7 @@ def _distances(task: str, variants: Seeds, look: dict[str, Style]) -> Figure:
     return figure
 
 
-def _divergence(task: str, variants: Seeds, look: dict[str, Style]) -> Figure:
+def _divergence(task: Key, variants: Seeds, look: dict[Key, Style]) -> Figure:
     groups = canvas.in_panels(list(variants))
     title = f"{task}: divergence from NoPE of another seed"
     figure, axes = canvas.panels(len(groups), title, "layer", ["Jensen-Shannon divergence (nats)"])

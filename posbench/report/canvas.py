@@ -99,11 +99,11 @@ def _end_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def fold(text: str, width: int) -> str:
+def fold(text: object, width: int) -> str:
     return textwrap.fill(printable(text), width)
 
 
-def in_panels(names: Sequence[str]) -> list[list[str]]:
+def in_panels(names: Sequence[Any]) -> list[list[Any]]:
     """Evenly filled panels that each hold few enough lines to tell apart."""
     size = math.ceil(len(names) / math.ceil(len(names) / LINES_PER_PANEL))
     return [list(names[start : start + size]) for start in range(0, len(names), size)]
@@ -130,7 +130,7 @@ def panels(count: int, title: str, x: str, y: Sequence[str]) -> tuple[Figure, li
     return figure, axes
 
 
-def legend(panel: Axes, lines: dict[str, Line2D]) -> None:
+def legend(panel: Axes, lines: dict[Any, Line2D]) -> None:
     # Labels are set afterwards, since matplotlib drops one that starts with an underscore.
     box = panel.legend(
         list(lines.values()), ["name"] * len(lines), loc="upper left", bbox_to_anchor=(1.01, 1.03)

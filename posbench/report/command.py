@@ -8,12 +8,14 @@ from pathlib import Path
 
 from rich.console import Console
 
-from posbench import dashboard, records
+from posbench import records
 from posbench.errors import BadInput
-from posbench.report import attention_figures, canvas, export, figures, page, screen, tables
+from posbench.records.results import is_sweep
+from posbench.report import attention_figures, canvas, export, figures, page, screen, study
 from posbench.report.canvas import Picture
 from posbench.report.contents import Report, compile_report
 from posbench.terminal import say
+from posbench.tracking import dashboard
 
 RESULTS = Path("results")
 LISTING = ".written"  # the files of the last report, so that the next removes only its own
@@ -26,7 +28,7 @@ def newest_sweep() -> Path:
     def last_change(folder: Path) -> float:
         return max((path.stat().st_mtime for path in folder.glob("sweeps/*.json")), default=0)
 
-    found = sorted(filter(records.is_sweep, [*RESULTS.glob("*"), *RESULTS.glob("*/*")]))
+    found = sorted(filter(is_sweep, [*RESULTS.glob("*"), *RESULTS.glob("*/*")]))
     if not found:
         raise BadInput("No sweep under results/. Start one with `posbench run`, or name a folder.")
     return max(found, key=lambda f: (not _is_published(f), last_change(f), f.name == "nope"))
@@ -49,8 +51,8 @@ def _figure_files(pictures: Iterable[Picture]) -> dict[str, bytes]:
 def table_files(report: Report) -> dict[str, str]:
     files = {"notes.md": "".join(f"- {export.markdown_text(note)}\n" for note in report.notes)}
     for name, table in report.tables.items():
-        files[f"{name}.csv"] = export.csv(table)
-        files[f"{name}.md"] = export.markdown(table)
+        files[f"{name}.csv"] = export.csv(export.named(table))
+        files[f"{name}.md"] = export.markdown(export.named(table))
         files[f"{name}.tex"] = export.latex(report.views[name])
     return files
 
@@ -70,7 +72,7 @@ def _wandb_message(
     report: Report, name: str, out: Path, files: dict[str, bytes]
 ) -> dashboard.Message:
     logged = {
-        key: json.loads(report.tables[key].to_json(orient="split", index=False))
+        key: json.loads(export.named(report.tables[key]).to_json(orient="split", index=False))
         for key in WANDB_TABLES
         if key in report.tables
     }
@@ -91,7 +93,7 @@ def report(folders: list[Path], out: Path | None, focus: str | None, console: Co
     last = folders[-1]
     name = last.resolve().name
     out = out or (RESULTS / "reports" / name if _is_published(last) else last / "report")
-    made = compile_report(tables.load(folders), focus)
+    made = compile_report(study.load(folders), focus)
     settings = dashboard.settings_for(made.study.results)
     records.require_writable(out)
 

@@ -1,5 +1,6 @@
 """A whole report, computed once, for the terminal, the files and the page to show."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pandas as pd
@@ -31,22 +32,22 @@ def _attention(study: Study) -> pd.DataFrame:
     )
 
 
+TABLES: dict[str, Callable[..., pd.DataFrame]] = {
+    "claims": effects.claims,
+    "ranking": tables.ranking,
+    "summary": tables.summary,
+    "by_length": tables.by_length,
+    "sweeps": lambda study: numeric.sweeps(tables.summary(study)),
+    "attention": _attention,
+}
+
+
 def compile_report(study: Study, focus: str | None = None) -> Report:
-    summary, ranking = tables.summary(study), tables.ranking(study)
-    by_length, claims = tables.by_length(study), effects.claims(study)
-    found = {"claims": claims, "ranking": ranking, "summary": summary, "by_length": by_length}
-    shown = {
-        "claims": views.claims(claims),
-        "ranking": views.ranking(ranking),
-        "summary": views.summary(study, summary),
-        "by_length": views.by_length(study, summary, by_length),
-    }
+    made = {name: make(study) for name, make in TABLES.items()}
+    found = {name: table for name, table in made.items() if len(table) or name == "claims"}
     if focus is not None:
         found["comparisons"] = effects.comparisons(study, focus)
-        shown["comparisons"] = views.comparisons(found["comparisons"])
-    if len(sweeps := numeric.sweeps(study, summary)):
-        found["sweeps"], shown["sweeps"] = sweeps, views.sweeps(study, sweeps)
-    if len(attention := _attention(study)):
-        found["attention"], shown["attention"] = attention, views.attention(attention)
+    summary, ranking = found["summary"], found["ranking"]
+    shown = {name: getattr(views, name)(study, table) for name, table in found.items()}
     remarks = notes.about_runs(study, summary) + notes.about_comparison(study, ranking)
     return Report(study, views.headline(ranking, summary), found, shown, remarks)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from posbench import naming
-from posbench.claims import Claim, Selector
+from posbench.config.claims import Claim, Selector
 from posbench.errors import BadInput, unknown
-from posbench.report.measures import means
+from posbench.records import variants as keyed
+from posbench.records.measures import EXACT_MATCH, means
+from posbench.records.variants import Key
 from posbench.report.statistics import FEWEST_SEEDS, LEVEL, Estimate, estimate, verdict
 from posbench.report.study import Study
-from posbench.report.tables import LEAGUE, learning, ranked_cells
-from posbench.validation import checked
+from posbench.report.tables import RANKED_APART, learning, ranked_cells
 
 EFFECT = ["effect", "effect_low", "effect_high"]
 CLAIM_COLUMNS = [
@@ -33,11 +33,11 @@ PAIRED_BY = ["task_setting", "seed"]
 def _selected(study: Study, selector: Selector) -> pd.Series:
     def spelled(value: Any) -> set[str]:
         values = [value, *value] if isinstance(value, list) else [value]
-        return {naming.spell(each).lower() for each in values}
+        return {keyed.spell(each).lower() for each in values}
 
     wanted = {key: spelled(value) for key, value in selector.items()}
     matches = [
-        all(naming.spell(row.get(key)).lower() in values for key, values in wanted.items())
+        all(keyed.spell(row.get(key)).lower() in values for key, values in wanted.items())
         for row in study.settings
     ]
     return pd.Series(matches)[study.frame.index]
@@ -45,7 +45,7 @@ def _selected(study: Study, selector: Selector) -> pd.Series:
 
 @dataclass(frozen=True)
 class _Pair:
-    names: tuple[str, str]
+    names: tuple[Key, Key]
     differences: pd.DataFrame  # (seeds, tasks)
     doubt: str  # why no verdict can be drawn, if there is such a reason
 
@@ -62,16 +62,16 @@ def _pair(claim: Claim, a: pd.DataFrame, b: pd.DataFrame) -> _Pair | None:
     doubt = ""
     if missing := int(both["difference"].isna().sum()):
         doubt = f"{missing} of {len(both)} pairs of runs have no {claim.metric}"
-    elif claim.margin and not both["language_model_a"].all():
-        answers = both[~both["language_model_a"]]
-        if not answers[["learned_a", "learned_b"]].fillna(False).to_numpy(bool).all():
+    elif claim.margin:
+        learned = both[both["metric_a"] == EXACT_MATCH][["learned_a", "learned_b"]]
+        if not learned.fillna(False).to_numpy(bool).all():
             doubt = "equivalence needs every run to have learned its task"
     table = both.pivot(index="seed", columns="task_setting", values="difference")
     return _Pair((a["variant"].iloc[0], b["variant"].iloc[0]), table, doubt)
 
 
 def _with_mrr(runs: pd.DataFrame) -> pd.DataFrame:
-    ranks = [ranked_cells(league) for _, league in runs.groupby(LEAGUE)]
+    ranks = [ranked_cells(rivals) for _, rivals in runs.groupby(RANKED_APART)]
     known = {
         (*cell, variant): value
         for table in ranks
@@ -94,12 +94,24 @@ def _unless_named(study: Study, claim: Claim, runs: pd.Series) -> pd.Series:
     """A later `posbench eval` adds variants that the claim was not about, unless it names them."""
     named = {*claim.group, *claim.against, *claim.where}
     for key in ("eval.extension", "eval.test_set", "eval.lengths"):
-        plain = runs & _selected(study, {key: naming.UNSPOKEN[key]})
+        plain = runs & _selected(study, {key: keyed.PLAIN_METHOD[key]})
         runs = plain if key not in named and plain.any() else runs
     return runs
 
 
-def _pairs(study: Study, claim: Claim, planned: set[str]) -> list[_Pair]:
+def _protocol(study: Study, claim: Claim, runs: pd.DataFrame) -> tuple[list[str], list[str]]:
+    """Of the settings that differ and that the claim does not name: those that the two sides of a
+    pair must share, and those that each scheme has its own value of."""
+    rows, named = [study.settings[i] for i in runs.index], {*claim.group, *claim.against}
+    telling = keyed.telling(rows, list(runs["task_setting"]), "positions", *keyed.PROTOCOL)
+    free = [key for key in telling if not named & {key, key.partition(".")[0]}]
+    method = [*keyed.all_keys(rows, "task", "scheme"), *keyed.PLAIN_METHOD, *named]
+    swept = keyed.differing(rows, [tuple(map(row.get, method)) for row in rows], free)
+    held = [key for key in free if key in swept or key in keyed.PLAIN_METHOD]
+    return held, [key for key in free if key not in held]
+
+
+def _pairs(study: Study, claim: Claim, planned: set[str]) -> tuple[list[_Pair], list[str]]:
     chosen = _selected(study, claim.where) & study.frame["run"].isin(planned)
     chosen = _unless_named(study, claim, chosen)
     runs = _with_mrr(study.frame[chosen]) if claim.metric == "mrr" else study.frame[chosen]
@@ -112,9 +124,7 @@ def _pairs(study: Study, claim: Claim, planned: set[str]) -> list[_Pair]:
         in_against &= ~shared
     else:
         in_group &= ~shared
-    # Like is compared with like: the sides agree in every shared setting that neither one names.
-    named = (*claim.group, *claim.against)
-    held = [key for key in study.shared if key not in named and key.partition(".")[0] not in named]
+    held, unequal = _protocol(study, claim, runs[in_group | in_against])
     protocol = [repr([study.settings[i].get(key) for key in held]) for i in runs.index]
     runs = runs.assign(protocol=protocol)
     pairs = [
@@ -122,7 +132,7 @@ def _pairs(study: Study, claim: Claim, planned: set[str]) -> list[_Pair]:
         for (_, own), a in runs[in_group].groupby(["variant", "protocol"])
         for _, b in runs[in_against & (runs["protocol"] == own)].groupby("variant")
     ]
-    return [pair for pair in pairs if pair]
+    return [pair for pair in pairs if pair], unequal
 
 
 def _absent(study: Study, claim: Claim, planned: set[str]) -> str:
@@ -130,7 +140,7 @@ def _absent(study: Study, claim: Claim, planned: set[str]) -> str:
     scope = study.frame["run"].isin(planned)
     for selector in (claim.group, claim.against, claim.where):
         for key, value in selector.items():
-            if isinstance(value, list) and naming.spell(value) in {
+            if isinstance(value, list) and keyed.spell(value) in {
                 r.get(key) for r in study.settings
             }:
                 continue  # the setting itself is a list
@@ -139,7 +149,7 @@ def _absent(study: Study, claim: Claim, planned: set[str]) -> str:
                 if not (scope & _selected(study, wanted)).any():
                     alone = (scope & _selected(study, {key: each})).any()
                     lacking = wanted if alone else {key: each}
-                    words = (f"{name}={naming.spell(item)}" for name, item in lacking.items())
+                    words = (f"{name}={keyed.spell(item)}" for name, item in lacking.items())
                     return f"no run has {' with '.join(words)}"
     return ""
 
@@ -164,7 +174,7 @@ def _judged(study: Study, claim: Claim, planned: set[str]) -> dict[str, Any]:
     }
     if absent := _absent(study, claim, planned):
         return row | {"why": absent}
-    pairs = _pairs(study, claim, planned)
+    pairs, unequal = _pairs(study, claim, planned)
     effects = [estimate(pair.differences) for pair in pairs]
     scored = [i for i, effect in enumerate(effects) if not np.isnan(effect.mean)]
     if not scored:
@@ -196,9 +206,9 @@ def _judged(study: Study, claim: Claim, planned: set[str]) -> dict[str, Any]:
     return row | {
         "verdict": outcome,
         **dict(zip(EFFECT, effects[worst], strict=True)),
-        "compared": " vs ".join(pairs[worst].names),
+        "compared": "{} vs {}".format(*pairs[worst].names),
         "seeds": seeds,
-        "why": why,
+        "why": why or f"the schemes differ in {', '.join(unequal)}" * bool(unequal),
     }
 
 
@@ -207,7 +217,7 @@ def claims(study: Study) -> pd.DataFrame:
     stated: dict[str, tuple[Claim, set[str]]] = {}
     for _, sweep in sorted(study.results.sweeps.items()):
         for values in sweep.claims:
-            claim = checked("a stored claim", values, Claim)
+            claim = Claim.parse(values, "a stored claim")
             stated.setdefault(claim.model_dump_json(), (claim, set()))[1].update(sweep.runs)
     rows = [_judged(study, claim, planned) for claim, planned in stated.values()]
     table = pd.DataFrame(rows, columns=CLAIM_COLUMNS)
@@ -215,21 +225,21 @@ def claims(study: Study) -> pd.DataFrame:
     return table.fillna({"compared": ""})
 
 
-def focused(study: Study, focus: str) -> list[str]:
+def focused(study: Study, focus: str) -> list[Key]:
     """The variant of that name, or else every variant of that scheme."""
     for column in ("variant", "scheme"):
-        matches = study.frame[study.frame[column].str.lower() == focus.lower()]
+        matches = study.frame[study.frame[column].map(str).str.lower() == focus.lower()]
         if len(matches):
             return sorted(set(matches["variant"]))
-    raise unknown("variant for --focus:", focus, set(study.frame["variant"]))
+    raise unknown("variant for --focus:", focus, set(map(str, study.frame["variant"])))
 
 
 def _comparison(study: Study, mine: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, Any]:
     a, b = mine.iloc[0], baseline.iloc[0]
-    metric = "unseen_loss" if a["language_model"] else "unseen"
+    metric = a["metric"].unseen
     differences = mine.set_index("seed")[metric] - baseline.set_index("seed")[metric]
     rows = [study.settings[side.index[0]] for side in (mine, baseline)]
-    protocol = [key for key in naming.all_keys(rows) if naming.is_protocol_key(key)]
+    protocol = keyed.all_keys(rows, *keyed.PROTOCOL)
     hardware = {study.records[i][0].hardware for i in [*mine.index, *baseline.index]}
     timed = len(hardware) == 1 and baseline["seconds"].median() > 0
     return {
@@ -247,7 +257,7 @@ def _comparison(study: Study, mine: pd.DataFrame, baseline: pd.DataFrame) -> dic
         **{f"baseline_{key}": value for key, value in learning(baseline).items()},
         "extra_weights": a["weights"] - b["weights"],
         "time_ratio": mine["seconds"].median() / baseline["seconds"].median() if timed else np.nan,
-        "differs": " ".join(naming.differing(rows, [0, 0], protocol)),
+        "differs": " ".join(keyed.differing(rows, [0, 0], protocol)),
     }
 
 
@@ -264,7 +274,10 @@ def comparisons(study: Study, focus: str) -> pd.DataFrame:
     ]
     if not rows:
         ours = study.frame["variant"].isin(variants)
-        tasks = [", ".join(study.frame["task_setting"][side].unique()) for side in (ours, ~ours)]
+        tasks = [
+            ", ".join(map(str, study.frame["task_setting"][side].unique()))
+            for side in (ours, ~ours)
+        ]
         raise BadInput(
             f"--focus {focus} has no baseline with the same task setting and evaluated lengths. "
             f"It ran on: {tasks[0]}. The others ran on: {tasks[1] or 'nothing'}."

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from posbench.records.variants import Key
 from posbench.report.views import View
 from posbench.terminal import printable
 
@@ -32,6 +33,12 @@ def _spreadsheet_text(cell: Any) -> Any:
     """A leading apostrophe stops a spreadsheet from taking the cell for a formula."""
     is_formula = isinstance(cell, str) and cell.lstrip()[:1] in ("=", "+", "-", "@")
     return f"'{cell}" if is_formula else cell
+
+
+def named(table: pd.DataFrame) -> pd.DataFrame:
+    """With display names in place of the keys."""
+    keyed = [name for name in table if len(table) and isinstance(table[name].iloc[0], Key)]
+    return table.reset_index(drop=True).astype(dict.fromkeys(keyed, str))
 
 
 def csv(table: pd.DataFrame) -> str:

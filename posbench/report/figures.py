@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from posbench.records.measures import LOSS, Metric
+from posbench.records.variants import Key
 from posbench.report import canvas, views
 from posbench.report.canvas import Sketch
 from posbench.report.contents import Report
@@ -20,7 +22,7 @@ from posbench.report.study import Study
 from posbench.report.style import Style, styles
 from posbench.report.tables import contested
 
-Styles = dict[str, Style]
+Styles = dict[Key, Style]
 POSITION_BINS = 8  # within the training length
 PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
 
@@ -55,17 +57,11 @@ def _binned(scores: pd.DataFrame, trained: int) -> pd.DataFrame:
 
 def _against_length(scores: pd.DataFrame, order: pd.DataFrame, look: Styles) -> Figure:
     first = order.iloc[0]
-    trained, is_text = first["train_length"], first["language_model"]
-    metric, x, y = (
-        ("loss", "bytes of context", "loss (nats)")
-        if is_text
-        else ("exact_match", "length", "exact match")
-    )
-    scores = _binned(scores, trained) if is_text else scores
+    trained, metric = first["train_length"], first["metric"]
+    scores = _binned(scores, trained) if metric is LOSS else scores
     groups = canvas.in_panels(list(order["variant"]))
-    figure, axes = canvas.panels(
-        len(groups), views.task_title(first["task_setting"], trained), x, [y]
-    )
+    title = views.task_title(first["task_setting"], trained)
+    figure, axes = canvas.panels(len(groups), title, metric.length_label, [metric.label])
     by_variant, assisted = (
         dict(list(scores.groupby("variant"))),
         set(order["variant"][order["assisted"]]),
@@ -75,7 +71,7 @@ def _against_length(scores: pd.DataFrame, order: pd.DataFrame, look: Styles) -> 
         lines = {
             views.labelled(variant, variant in assisted): _seeds_and_mean(
                 panel,
-                by_variant[variant].pivot(index="length", columns="seed", values=metric),
+                by_variant[variant].pivot(index="length", columns="seed", values=metric.score),
                 look[variant],
             )
             for variant in variants
@@ -95,7 +91,7 @@ def _against_length(scores: pd.DataFrame, order: pd.DataFrame, look: Styles) -> 
         }
         panel.text(trained, 1, "trained", color="#555555", fontsize=8, **place)
         panel.set_xlim(0.7, longest * 1.02)
-        if not is_text:
+        if metric is not LOSS:
             panel.set_ylim(-0.03, 1.03)
         elif (losses := scores["loss"].dropna()).size:
             panel.set_ylim(losses.min() * 0.95, losses.max() * 1.03)
@@ -139,12 +135,12 @@ def _ranking(ranked: pd.DataFrame, look: Styles) -> Figure:
     figure = Figure(figsize=(8, height))
     figure.subplots_adjust(left, 0.55 / height, 0.97, 1 - 0.45 / height)
     panel = figure.subplots()
-    leagues = list(zip(ranked["assisted"], ranked["test"], strict=True))
+    rankings = list(zip(ranked["assisted"], ranked["test"], strict=True))
     for place, row in enumerate(ranked.itertuples()):
         style = look[row.variant]
         panel.plot([row.mrr_low, row.mrr_high], [place, place], color=style.colour)
         panel.plot(row.mrr, place, color=style.colour, marker=style.marker, markersize=7)
-        if place and leagues[place] != leagues[place - 1]:
+        if place and rankings[place] != rankings[place - 1]:
             panel.axhline(place - 0.5, color="#777777", linewidth=0.8)
     if ranked["paper_mrr"].notna().any():
         tick: dict[str, Any] = {"color": "#555555", "markersize": 13, "markeredgewidth": 1.5}
@@ -157,22 +153,21 @@ def _ranking(ranked: pd.DataFrame, look: Styles) -> Figure:
     return figure
 
 
-def _sweep(points: pd.DataFrame, is_text: bool, look: Styles) -> Figure:
+def _sweep(points: pd.DataFrame, metric: Metric, look: Styles) -> Figure:
     setting, task = points["setting"].iloc[0], points["task_setting"].iloc[0]
-    metrics = ["seen_loss", "unseen_loss"] if is_text else ["seen", "unseen"]
-    labels = [m.replace("_", " ") + (" (nats)" if is_text else " exact match") for m in metrics]
+    labels = [f"seen {metric.label}", f"unseen {metric.label}"]
     groups = canvas.in_panels(list(points["series"].unique()))
     figure, axes = canvas.panels(2 * len(groups), f"{task}, by {setting}", setting, labels)
     values = points["value"].astype(float)
     for index, panel in enumerate(axes):
-        metric, lines = metrics[index % 2], {}
+        score, lines = (metric.seen, metric.unseen)[index % 2], {}
         for name in groups[index // 2]:
             own = points[points["series"] == name]
             style, x = look[own["variant"].iloc[0]], own["value"].astype(float)
             label = views.labelled(name, own["assisted"].any())
-            lines[label] = panel.plot(x, own[metric], **style.line())[0]
-            if f"{metric}_low" in own:
-                panel.vlines(x, own[f"{metric}_low"], own[f"{metric}_high"], style.colour, lw=0.8)
+            lines[label] = panel.plot(x, own[score], **style.line())[0]
+            if f"{score}_low" in own:
+                panel.vlines(x, own[f"{score}_low"], own[f"{score}_high"], style.colour, lw=0.8)
         canvas.legend(panel, lines)
         if values.min() > 0 and values.max() >= 10 * values.min():
             panel.set_xscale("log")
@@ -180,7 +175,7 @@ def _sweep(points: pd.DataFrame, is_text: bool, look: Styles) -> Figure:
         panel.xaxis.set_major_formatter(PLAIN)
         if values.nunique() <= 5 or panel.get_xscale() == "log":
             panel.set_xticks(values.unique())
-        if not is_text:
+        if metric is not LOSS:
             panel.set_ylim(-0.03, 1.03)
     return figure
 
@@ -195,11 +190,7 @@ def sketches(report: Report) -> Iterator[Sketch]:
 
     scores = dict(list(tables["by_length"].groupby("task_setting")))
     for task, order in views.best_first(study, tables["summary"]):
-        what = (
-            "Loss by position, in bins,"
-            if order["language_model"].any()
-            else "Exact match by length"
-        )
+        what = study.metric(task).by_length
         caption = f"{what} on {task}. Thin lines are seeds; the training range is shaded."
         draw = partial(_against_length, scores[task], order, look)
         yield Sketch(f"length-{task}", "summary", caption, draw)
@@ -207,9 +198,8 @@ def sketches(report: Report) -> Iterator[Sketch]:
         caption = f"Training loss on {task}. Bands span the seeds."
         yield Sketch(f"training-{task}", "training", caption, partial(_curves, study, runs, look))
 
-    text = set(study.frame["task_setting"][study.frame["language_model"]])
     swept = tables["sweeps"].groupby(["setting", "task_setting"]) if "sweeps" in tables else []
     for (setting, task), points in swept:
         caption = f"Scores on {task} against {setting}, with 95% intervals where there are any."
-        draw = partial(_sweep, points, task in text, look)
+        draw = partial(_sweep, points, study.metric(task), look)
         yield Sketch(f"sweep-{setting}-{task}", "sweeps", caption, draw)

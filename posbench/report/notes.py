@@ -1,10 +1,12 @@
 """What a reader must know before trusting the tables: each run that is missing or unusual."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import pandas as pd
 
-from posbench import naming
+from posbench.records import Score
+from posbench.records import variants as keyed
+from posbench.records.measures import EXACT_MATCH
 from posbench.report.statistics import FEWEST_SEEDS
 from posbench.report.study import CELL, Study
 
@@ -35,23 +37,23 @@ def _without_results(study: Study) -> Iterable[str]:
 def _unusual_runs(study: Study) -> Iterable[str]:
     frame = study.frame
 
-    def having(test: str) -> pd.Series:
-        def found(index: int) -> bool:
-            scores = study.records[index][1].scores
-            return any(s.untrained_rows if test == "rows" else s.status == test for s in scores)
+    def having(test: Callable[[Score], bool]) -> pd.Series:
+        return frame.index.to_series().map(lambda i: any(map(test, study.records[i][1].scores)))
 
-        return frame.index.to_series().map(found)
-
+    outdated = frame.index.to_series().map(lambda index: study.records[index][1].is_outdated)
     kinds = {
         "Diverged, so without scores and outside the means": frame["diverged"],
         "Gave non-finite values at some lengths, which have no score": (
-            having("diverged") & ~frame["diverged"]
+            having(lambda s: s.status == "diverged") & ~frame["diverged"]
         ),
         "Did not learn the seen lengths, and stay in the means": (
             ~frame["learned"].fillna(True) & ~frame["diverged"]
         ),
-        "Out of range at some lengths, so without an unseen score": having("out_of_range"),
-        "Scored with table rows that training never reached": having("rows"),
+        "Out of range at some lengths, so without an unseen score": having(
+            lambda s: s.status == "out_of_range"
+        ),
+        "Scored with table rows that training never reached": having(lambda s: s.untrained_rows),
+        "Scored on other text than the rest; `posbench run` scores them again": outdated,
     }
     for what, runs in kinds.items():
         if runs.any():
@@ -67,24 +69,24 @@ def _unseparated(summary: pd.DataFrame) -> Iterable[str]:
 
 def _protocols(study: Study) -> Iterable[str]:
     rows, frame = study.settings, study.frame.sort_index()
-    protocol = [key for key in naming.all_keys(rows) if naming.is_protocol_key(key)]
-    of_task = [key for key in naming.all_keys(rows) if key.startswith("task.")]
-    keys = naming.differing(rows, list(frame["task_setting"]), protocol)
-    keys += naming.differing(rows, list(frame["task"]), of_task)
+    protocol = keyed.all_keys(rows, *keyed.PROTOCOL)
+    of_task = keyed.all_keys(rows, "task")
+    keys = keyed.differing(rows, list(frame["task_setting"]), protocol)
+    keys += keyed.differing(rows, list(frame["task"]), of_task)
     keys = [key for key in keys if key not in ("eval.extension", "eval.scale")]
     if keys:
-        values = {key: sorted({naming.spell(row.get(key)) for row in rows}) for key in keys}
+        values = {key: sorted({keyed.spell(row.get(key)) for row in rows}) for key in keys}
         listed = "; ".join(f"{key} ({' | '.join(spelled)})" for key, spelled in values.items())
         yield f"Runs of one task differ in these settings, and are not pooled: {listed}."
 
 
 def _ranking(study: Study, ranking: pd.DataFrame) -> Iterable[str]:
-    scored = study.frame[~study.frame["language_model"]]
+    scored = study.frame[study.frame["metric"] == EXACT_MATCH]
     unranked = ranking[ranking["mrr"].isna() & ranking["variant"].isin(scored["variant"])]
     if len(unranked):
         yield (
             "Not ranked, for want of an unseen score on a task and seed that the others share: "
-            f"{'; '.join(unranked['variant'])}."
+            f"{'; '.join(map(str, unranked['variant']))}."
         )
     tasks, fewest = scored["task_setting"].nunique(), ranking["tasks"][ranking["mrr"].notna()].min()
     if fewest < tasks:

@@ -2,9 +2,6 @@
 
 import pandas as pd
 
-from posbench import naming
-from posbench.report.study import Study
-
 COLUMNS = ["setting", "value", "series"]
 SCORES = [
     *("task", "train_length", "task_setting", "variant", "scheme", "assisted"),
@@ -14,17 +11,14 @@ SCORES = [
 ]
 
 
-def sweeps(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
-    """A series is the variants of one task that are named alike but for one number."""
-    named_by = naming.variant_keys(study.settings)
-    points = []
-    for index in summary.index:
-        row, keys = study.settings[index], named_by[index]
-        points += [
-            (index, key, row[key], naming.name(row, [other for other in keys if other != key]))
-            for key in keys
-            if type(row.get(key)) in (int, float) and not key.endswith(("version", "trainer"))
-        ]
+def sweeps(summary: pd.DataFrame) -> pd.DataFrame:
+    """A series is the variants of one task that are alike but for one number."""
+    points = [
+        (index, key, value, variant.without(key))
+        for index, variant in summary["variant"].items()
+        for key, value in variant.settings
+        if type(value) in (int, float) and not key.endswith(("version", "trainer"))
+    ]
     table = pd.DataFrame(points, columns=["index", *COLUMNS]).set_index("index")
     table = table.join(summary[SCORES]).reset_index(drop=True)
     series = ["setting", "task_setting", "series"]

@@ -8,11 +8,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from posbench import naming
+from posbench.records import variants as keyed
+from posbench.records.measures import THRESHOLD
 from posbench.report import views
 from posbench.report.canvas import Picture
 from posbench.report.contents import Report
-from posbench.report.measures import THRESHOLD
 from posbench.report.study import Study
 
 MISTAKES_PER_TASK = 4
@@ -20,7 +20,7 @@ MISTAKES_PER_TASK = 4
 
 def _either(values: Iterable[Any]) -> str:
     distinct = sorted(set(values), key=lambda v: (isinstance(v, str), v is None, v or 0))
-    spelled = [f"{v:,}" if type(v) is int else naming.spell(v) for v in distinct]
+    spelled = [f"{v:,}" if type(v) is int else keyed.spell(v) for v in distinct]
     return " or ".join(spelled) if len(spelled) <= 4 else f"{spelled[0]} to {spelled[-1]}"
 
 
@@ -36,8 +36,8 @@ def methods(study: Study) -> str:
         views.task_title(row.task_setting, row.train_length)
         for row in frame.drop_duplicates("task_setting").itertuples()
     )
-    lengths = _either(naming.spell_lengths(each.settings["lengths"]) for _, each in study.records)
-    seeds = naming.spell_lengths(sorted(set(frame["seed"])))
+    lengths = _either(keyed.spell_lengths(each.settings["lengths"]) for _, each in study.records)
+    seeds = keyed.spell_lengths(sorted(set(frame["seed"])))
     return (
         f"{frame['run'].nunique():,} runs of {frame['variant'].nunique()} variant(s), with seed(s) "
         f"{seeds}, on: {tasks}. Each is a pre-norm decoder ({setting('model.kind')}) of width "

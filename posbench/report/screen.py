@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from textwrap import shorten
 
+import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from posbench import records
-from posbench.report import notes, study, tables, views
+from posbench.records import Evaluation, Run
+from posbench.records.results import Results
+from posbench.report import export, notes, study, tables, views
 from posbench.report.contents import Report
 from posbench.report.views import View
 from posbench.terminal import printable, say
@@ -61,16 +63,16 @@ def show_report(console: Console, report: Report) -> None:
     _notes(console, report.notes)
 
 
-def show_runs(console: Console, wanted: Sequence[tuple[Path, list[str]]]) -> None:
-    """The summary of just these run folders and evaluation files."""
-    results = records.Results()
-    for folder, names in wanted:
-        for name in [records.RUN, *names]:
-            if record := records.read_if_whole(folder / name):
-                results.add(record, folder)
-    if results.scored():
-        found = study.build(results)
-        summary = tables.summary(found)
-        for view in views.summary(found, summary):
-            _table(console, view)
-        _notes(console, notes.about_runs(found, summary))
+def show_runs(console: Console, scored: Sequence[tuple[Run, Evaluation]]) -> pd.DataFrame:
+    """Prints the summary of just these, and returns their `by_length` table."""
+    if not scored:
+        return pd.DataFrame(columns=tables.BY_LENGTH)
+    results = Results()
+    for run, evaluation in scored:
+        results.add(run, Path())
+        results.add(evaluation, Path())
+    summary = tables.summary(found := study.build(results))
+    for view in views.summary(found, summary):
+        _table(console, view)
+    _notes(console, notes.about_runs(found, summary))
+    return export.named(tables.by_length(found)).infer_objects()

@@ -1,63 +1,61 @@
-"""Records as one frame: a row for each evaluation of each run, named and measured."""
+"""Records as one frame: a row for each evaluation of each run, keyed and measured."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
-from posbench import naming
-from posbench.records import Evaluation, Results, Run
-from posbench.report.measures import measure
+from posbench.errors import BadInput
+from posbench.records import Evaluation, Run, variants
+from posbench.records import results as stored
+from posbench.records.measures import Metric, measure, metric_of
+from posbench.records.results import Results
+from posbench.records.variants import Flat, Key
 
 CELL = ["task_setting", "variant"]  # the rows that may be averaged: they differ only in the seed
 METRICS = ["seen", "unseen", "seen_loss", "unseen_loss", "reach"]
 # Settings that the tables carry under a name of their own.
-OWN_COLUMNS = {
-    "task",
-    "task.train_length",
-    "scheme",
-    "positions",
-    "eval.extension",
-    "seed",
-    "rotated",
-}
+OWN_COLUMNS = ("task", "task.train_length", "scheme", "positions", "eval.extension", "seed")
 
 
 @dataclass(frozen=True)
 class Study:
     results: Results
     frame: pd.DataFrame  # indexed like `settings` and `records`
-    settings: list[naming.Flat]
+    settings: list[Flat]
     records: list[tuple[Run, Evaluation]]
     added: list[str]  # the other settings that differ between runs
-    shared: list[str]  # those outside the scheme that differ within a task
 
     def cells(self) -> pd.DataFrame:
         """The first row of each task setting and variant."""
         return self.frame.drop_duplicates(CELL)
 
+    def metric(self, task: Key) -> Metric:
+        return self.frame["metric"][self.frame["task_setting"] == task].iloc[0]
+
     def plain_runs(self) -> pd.DataFrame:
         """One row per run, named after its plainest evaluation."""
         frame = self.frame
-        plainness = (frame["extension"] != "none") * 2 + (frame["test"] != "")
+        plainness = (frame["extension"] != "none") * 2 + (frame["test"] != Key(""))
         plainest = frame.loc[plainness.sort_values(kind="stable").index].drop_duplicates("run")
         return frame[frame.index.isin(plainest.index)]
 
 
-def _flat(run: Run, evaluation: Evaluation) -> naming.Flat:
-    flat = naming.flatten(run.settings, evaluation.settings) | {"rotated": run.cost.rotated}
+def _flat(run: Run, evaluation: Evaluation) -> Flat:
+    flat = variants.flatten(run.settings, evaluation.settings) | {"rotated": run.cost.rotated}
     return flat | ({"eval.lengths": "default"} if evaluation.default_lengths else {})
 
 
-def _added(rows: list[naming.Flat]) -> list[str]:
+def _added(rows: list[Flat]) -> list[str]:
     added = []
-    for key in naming.all_keys(rows):
+    for key in variants.all_keys(rows):
         group, _, leaf = key.partition(".")
         # A class or a version is worth a column only where one name has several.
-        is_mark = leaf.rpartition(".")[2] in naming.MARKS.values()
+        is_mark = leaf.rpartition(".")[2] in variants.MARKS.values()
         groups = [row.get(group) if is_mark else None for row in rows]
-        if key not in OWN_COLUMNS and naming.differing(rows, groups, [key]):
+        if key not in (*OWN_COLUMNS, "rotated") and variants.differing(rows, groups, [key]):
             added.append(key)
     return sorted(added)
 
@@ -98,10 +96,12 @@ def _measures(records: list[tuple[Run, Evaluation]]) -> list[dict[str, Any]]:
 def build(results: Results) -> Study:
     records = results.scored()
     rows = [_flat(*pair) for pair in records]
-    tasks, variants, added = naming.task_names(rows), naming.variant_names(rows), _added(rows)
+    keys, added = variants.keys_of(rows), _added(rows)
     # Variants are ranked and compared only with those that sat the same test.
-    test_keys = naming.differing(rows, tasks, ["eval.lengths", "eval.test_set"])
-    described = zip(records, rows, tasks, variants, _measures(records), strict=True)
+    test_keys = variants.differing(
+        rows, [task for task, _ in keys], ["eval.lengths", "eval.test_set"]
+    )
+    described = zip(records, rows, keys, _measures(records), strict=True)
     frame = pd.DataFrame(
         {
             "run": run.run,
@@ -113,20 +113,29 @@ def build(results: Results) -> Study:
             "positions": row["positions"],
             "extension": row["eval.extension"],
             "seed": row["seed"],
-            "test": " ".join(naming.words(row, test_keys)),
+            "test": Key.of("", row, test_keys),
             "assisted": run.assisted,
-            "language_model": run.language_model,
+            "metric": metric_of(run),
             "diverged": run.status == "diverged",
             "seconds": run.seconds,
             "divergence": _divergence(results, run),
             **run.cost.model_dump(),
             **measures,
         }
-        for (run, _), row, task, variant, measures in described
+        for (run, _), row, (task, variant), measures in described
     )
     frame = frame.astype(dict.fromkeys([*METRICS, "divergence"], float))
     frame = frame.astype({"learned": "boolean", "reach_capped": "boolean"})
     settings = {key: pd.Series([row.get(key) for row in rows], dtype=object) for key in added}
     frame = pd.concat([frame, pd.DataFrame(settings, index=frame.index)], axis=1)
     order = ["task", "train_length", "task_setting", "assisted", "variant", "seed"]
-    return Study(results, frame.sort_values(order), rows, records, added, naming.shared_keys(rows))
+    return Study(results, frame.sort_values(order), rows, records, added)
+
+
+def load(folders: list[Path]) -> Study:
+    results = stored.load(folders)
+    if not results.scored():
+        failed = f" {len(results.failures)} failed." if results.failures else ""
+        problem = f" {results.problems[0]}" if results.problems else ""
+        raise BadInput(f"No finished run in {', '.join(map(str, folders))}.{failed}{problem}")
+    return build(results)

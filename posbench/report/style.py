@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from posbench.records.variants import Key
+
 # Okabe and Ito's colour-blind-safe palette, less its yellow, then Paul Tol's muted and dark ones.
 # No palette keeps twenty colours apart for every reader, so markers differ too, and a panel holds
 # few lines.
@@ -55,7 +57,7 @@ def colours(schemes: list[str]) -> dict[str, str]:
     return chosen
 
 
-def styles(frame: pd.DataFrame) -> dict[str, Style]:
+def styles(frame: pd.DataFrame) -> dict[Key, Style]:
     by_scheme = colours(list(frame["scheme"].unique()))
     places = {colour: i for i, colour in enumerate([*COLOURS.values(), *PLUG_IN_COLOURS])}
     found = {}

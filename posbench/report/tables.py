@@ -1,39 +1,19 @@
 """The by-length, summary and ranking tables. Their columns are a public contract."""
 
-import os
-import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from posbench import records
-from posbench.errors import BadInput
-from posbench.report import study as studies
+from posbench.records.measures import EXACT_MATCH
+from posbench.records.variants import Key
 from posbench.report.statistics import estimate, reciprocal_ranks
 from posbench.report.study import CELL, Study
 
 RUN_COLUMNS = ["run", "task", "train_length", "variant", "scheme", "positions", "extension", "seed"]
 SCORE_COLUMNS = ["status", "examples", "exact_match", "token_accuracy", "loss"]
-LEAGUE = ["assisted", "test"]  # variants are ranked apart unless they agree in these
-
-
-def load(folders: list[Path]) -> Study:
-    results = records.load(folders)
-    if not results.scored():
-        failed = f" {len(results.failures)} failed." if results.failures else ""
-        problem = f" {results.problems[0]}" if results.problems else ""
-        raise BadInput(f"No finished run in {', '.join(map(str, folders))}.{failed}{problem}")
-    return studies.build(results)
-
-
-def load_results(dir: str | os.PathLike[str]) -> pd.DataFrame:
-    """A sweep's `by_length` table. Damaged records are named in a warning and left out."""
-    study = load([Path(dir)])
-    for problem in study.results.problems:
-        warnings.warn(problem, stacklevel=2)
-    return by_length(study).infer_objects()
+BY_LENGTH = [*RUN_COLUMNS, "length", "is_seen", *SCORE_COLUMNS]
+RANKED_APART = ["assisted", "test"]  # variants are ranked apart unless they agree in these
 
 
 def by_length(study: Study) -> pd.DataFrame:
@@ -48,7 +28,7 @@ def by_length(study: Study) -> pd.DataFrame:
     extra = ["task_setting", "assisted", *study.added]
     table = scores.join(study.frame[RUN_COLUMNS + extra], on="index")
     table["is_seen"] = table["length"] <= table["train_length"]
-    return table[[*RUN_COLUMNS, "length", "is_seen", *SCORE_COLUMNS, *extra]]
+    return table[BY_LENGTH + extra]
 
 
 def _reach(seeds: pd.DataFrame) -> dict[str, Any]:
@@ -64,8 +44,8 @@ def _reach(seeds: pd.DataFrame) -> dict[str, Any]:
 
 def learning(runs: pd.DataFrame) -> dict[str, Any]:
     """What has to stand beside an unseen score for it to mean anything."""
-    if not runs["language_model"].all():
-        runs = runs[~runs["language_model"]]  # text has no exact match, and is not ranked
+    if (is_ranked := runs["metric"] == EXACT_MATCH).any():
+        runs = runs[is_ranked]
     learned = runs["learned"].sum() if runs["learned"].notna().all() else pd.NA
     return {"runs": len(runs), "runs_learned": learned, "seen": runs["seen"].mean()}
 
@@ -101,12 +81,12 @@ def summary(study: Study) -> pd.DataFrame:
     return pd.concat([cells[names], numbers, cells[extra]], axis=1)
 
 
-def ranked_cells(league: pd.DataFrame) -> pd.DataFrame:
+def ranked_cells(rivals: pd.DataFrame) -> pd.DataFrame:
     """1/rank of `unseen`, a column per variant, in the (task, seed) cells that all of them have.
 
     While there is no such cell, the variants with the fewest scores are left out.
     """
-    scores = league.pivot(index=["task_setting", "seed"], columns="variant", values="unseen")
+    scores = rivals.pivot(index=["task_setting", "seed"], columns="variant", values="unseen")
     while not scores.empty and scores.dropna().empty:
         scores = scores.loc[:, scores.count() > scores.count().min()]
     scores = scores.dropna()
@@ -115,20 +95,21 @@ def ranked_cells(league: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(reciprocal_ranks(scores), index=scores.index, columns=scores.columns)
 
 
-def _paper_figure(study: Study, variant: str, scheme: str, alone: bool) -> float:
+def _paper_figure(study: Study, variant: Key, alone: bool) -> float:
     for _, sweep in sorted(study.results.sweeps.items()):
         figures = (sweep.paper_ranking or {}).get("mrr", {})
-        if variant in figures or (alone and scheme in figures):
-            return figures.get(variant, figures.get(scheme))
+        for name in [str(variant), variant.name] if alone else [str(variant)]:
+            if name in figures:
+                return figures[name]
     return np.nan
 
 
 def ranking(study: Study) -> pd.DataFrame:
     rows = []
     variants_of = study.frame.groupby("scheme")["variant"].nunique()
-    for (assisted, test), league in study.frame.groupby(LEAGUE):
-        cells = ranked_cells(league)
-        for variant, scheme in league[["variant", "scheme"]].drop_duplicates().to_numpy():
+    for (assisted, test), rivals in study.frame.groupby(RANKED_APART):
+        cells = ranked_cells(rivals)
+        for variant, scheme in rivals[["variant", "scheme"]].drop_duplicates().to_numpy():
             is_ranked = variant in cells
             table = cells[variant].unstack("task_setting") if is_ranked else pd.DataFrame()
             mrr = estimate(table).within(1 / max(1, len(cells.columns)), 1)
@@ -141,17 +122,17 @@ def ranking(study: Study) -> pd.DataFrame:
                     "test": test,
                     "tasks": table.shape[1],
                     "seeds": table.shape[0],
-                    **learning(league[league["variant"] == variant]),
-                    "paper_mrr": _paper_figure(study, variant, scheme, variants_of[scheme] == 1),
+                    **learning(rivals[rivals["variant"] == variant]),
+                    "paper_mrr": _paper_figure(study, variant, variants_of[scheme] == 1),
                 }
             )
     table = pd.DataFrame(rows).round({"mrr": 10}).astype({"runs_learned": "Int64"})
     return table.sort_values(
-        [*LEAGUE, "mrr", "variant"], ascending=[True, True, False, True], ignore_index=True
+        [*RANKED_APART, "mrr", "variant"], ascending=[True, True, False, True], ignore_index=True
     )
 
 
 def contested(ranking: pd.DataFrame) -> pd.DataFrame:
-    """The ranked variants that have a rival in their league."""
+    """The ranked variants that have a rival in their ranking."""
     ranked = ranking.dropna(subset="mrr")
-    return ranked[ranked.duplicated(LEAGUE, keep=False)]
+    return ranked[ranked.duplicated(RANKED_APART, keep=False)]

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from posbench import naming
+from posbench.records.measures import LOSS, Metric
+from posbench.records.variants import Key, spell
+from posbench.report import tables
 from posbench.report.study import Study
-from posbench.report.tables import LEAGUE, contested
+from posbench.report.tables import RANKED_APART, contested
 
 EMPTY = "-"
 SHOWN_LENGTHS = 9
@@ -33,8 +35,8 @@ def interval(low: float, high: float, form: str = ".2f") -> str:
     return EMPTY if pd.isna(low) else f"[{low:{form}}, {high:{form}}]"
 
 
-def labelled(variant: str, assisted: bool) -> str:
-    return f"{variant} (task-assisted)" if assisted else variant
+def labelled(variant: Key, assisted: bool) -> str:
+    return f"{variant} (task-assisted)" if assisted else str(variant)
 
 
 def _view(title: str, rows: list[dict[str, str]], text_columns: int = 1) -> View:
@@ -52,8 +54,8 @@ def _learning(learned: Any, runs: int, seen: float) -> dict[str, str]:
     return {"learned": f"{'?' if pd.isna(learned) else learned}/{runs}", "seen": number(seen)}
 
 
-def _scores(row: pd.Series) -> dict[str, str]:
-    if row["language_model"]:
+def _scores(row: pd.Series, metric: Metric) -> dict[str, str]:
+    if metric is LOSS:
         return {
             "seeds": f"{row['seeds'] - row['seeds_diverged']}/{row['seeds']}",
             "seen loss": number(row["seen_loss"], ".3f"),
@@ -67,8 +69,8 @@ def _scores(row: pd.Series) -> dict[str, str]:
     }
 
 
-def best_first(study: Study, summary: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
-    table = summary.join(study.frame[["language_model", "test"]])
+def best_first(study: Study, summary: pd.DataFrame) -> list[tuple[Key, pd.DataFrame]]:
+    table = summary.join(study.frame[["metric", "test"]])
     by, ascending = ["assisted", "test", "unseen", "unseen_loss"], [True, True, False, True]
     return [
         (task, rows.sort_values(by, ascending=ascending, kind="stable"))
@@ -76,8 +78,9 @@ def best_first(study: Study, summary: pd.DataFrame) -> list[tuple[str, pd.DataFr
     ]
 
 
-def task_title(task: str, train_length: int) -> str:
-    return task if "train_length=" in task else f"{task}, trained to length {train_length}"
+def task_title(task: Key, train_length: int) -> str:
+    is_said = "task.train_length" in dict(task.settings)
+    return str(task) if is_said else f"{task}, trained to length {train_length}"
 
 
 def summary(study: Study, table: pd.DataFrame) -> list[View]:
@@ -88,18 +91,18 @@ def summary(study: Study, table: pd.DataFrame) -> list[View]:
             name = labelled(row["variant"], row["assisted"])
             name += f" ({row['seeds_diverged']} diverged)" if row["seeds_diverged"] else ""
             reach = number(row["reach"], "g") + "+" * bool(row["capped"])
-            extra = {} if row["language_model"] else {"reach": reach}
-            rows.append({"variant": name, **_scores(row), **extra})
+            extra = {} if row["metric"] is LOSS else {"reach": reach}
+            rows.append({"variant": name, **_scores(row, row["metric"]), **extra})
         views.append(_view(task_title(task, variants["train_length"].iloc[0]), rows))
     return views
 
 
-def by_length(study: Study, summary: pd.DataFrame, table: pd.DataFrame) -> list[View]:
+def by_length(study: Study, table: pd.DataFrame) -> list[View]:
     """The mean over seeds, at the training length and a spread of the others."""
     views, tasks = [], dict(list(table.groupby("task_setting")))
-    for task, variants in best_first(study, summary):
+    for task, variants in best_first(study, tables.summary(study)):
         first = variants.iloc[0]
-        metric = "loss" if first["language_model"] else "exact_match"
+        metric = first["metric"].score
         means = tasks[task].groupby(["variant", "length"])[metric].mean().unstack()
         lengths = [n for n in means.columns if n >= first["train_length"]] or list(means.columns)
         places = np.unique(np.geomspace(1, len(lengths), SHOWN_LENGTHS).round().astype(int))
@@ -113,20 +116,20 @@ def by_length(study: Study, summary: pd.DataFrame, table: pd.DataFrame) -> list[
     return views
 
 
-def ranking(table: pd.DataFrame) -> list[View]:
+def ranking(study: Study, table: pd.DataFrame) -> list[View]:
     views = []
-    for (assisted, test), league in contested(table).groupby(LEAGUE):
+    for (assisted, test), rivals in contested(table).groupby(RANKED_APART):
         title = "Ranking beyond the training length"
-        title += ", task-assisted" * bool(assisted) + (f", {test}" if test else "")
+        title += ", task-assisted" * bool(assisted) + (f", {test}" if test.settings else "")
         rows = [
             {
-                "variant": row.variant,
+                "variant": str(row.variant),
                 **_learning(row.runs_learned, row.runs, row.seen),
                 "mean 1/rank": number(row.mrr),
                 "95% interval": interval(row.mrr_low, row.mrr_high),
                 "paper": number(row.paper_mrr),
             }
-            for row in league.itertuples()
+            for row in rivals.itertuples()
         ]
         views.append(_view(title, rows))
     return views
@@ -143,7 +146,7 @@ def evidence(row: Any) -> str:
     return "; ".join(filter(None, [measured if row.compared else "", row.why]))
 
 
-def claims(table: pd.DataFrame) -> list[View]:
+def claims(study: Study, table: pd.DataFrame) -> list[View]:
     rows = [
         {"claim": row.claim, "verdict": row.verdict.replace("_", " "), "effect": effect(row)}
         for row in table.itertuples()
@@ -151,7 +154,7 @@ def claims(table: pd.DataFrame) -> list[View]:
     return [_view("Claims", rows, 2)] if rows else []
 
 
-def comparisons(table: pd.DataFrame) -> list[View]:
+def comparisons(study: Study, table: pd.DataFrame) -> list[View]:
     views = []
     for (variant, task), baselines in table.groupby(["variant", "task_setting"], sort=False):
         own = baselines.iloc[0]
@@ -176,22 +179,22 @@ def comparisons(table: pd.DataFrame) -> list[View]:
 
 
 def sweeps(study: Study, table: pd.DataFrame) -> list[View]:
-    views, text = [], set(study.frame["task_setting"][study.frame["language_model"]])
+    views = []
     for (setting, task, series), points in table.groupby(["setting", "task_setting", "series"]):
         rows = []
-        for _, row in points.assign(language_model=task in text).iterrows():
+        for _, row in points.iterrows():
             cost = {
                 "rotated": str(row["rotated"]),
                 "tables (KiB)": f"{row['table_bytes'] / 1024:.1f}",
             }
             extra = cost if points["table_bytes"].any() else {}
-            rows.append({"value": naming.spell(row["value"]), **_scores(row), **extra})
+            rows.append({"value": spell(row["value"]), **_scores(row, study.metric(task)), **extra})
         title = f"{labelled(series, points['assisted'].any())} on {task}, by {setting}"
         views.append(_view(title, rows))
     return views
 
 
-def attention(table: pd.DataFrame) -> list[View]:
+def attention(study: Study, table: pd.DataFrame) -> list[View]:
     return [
         _view(
             f"{task}: attention's divergence from NoPE of another seed, in nats",
@@ -211,17 +214,17 @@ def attention(table: pd.DataFrame) -> list[View]:
 
 def headline(ranking: pd.DataFrame, summary: pd.DataFrame) -> str:
     """The answer in a sentence: the first ranking that has a contest, or else the text losses."""
-    for _, league in contested(ranking).groupby(LEAGUE):
-        top = league[league["mrr"] == league["mrr"].iloc[0]]
+    for _, rivals in contested(ranking).groupby(RANKED_APART):
+        top = rivals[rivals["mrr"] == rivals["mrr"].iloc[0]]
         first = top.iloc[0]
-        if len(top) == len(league):
+        if len(top) == len(rivals):
             return "No variant ranks above another beyond the training length."
         names = " and ".join(labelled(name, first["assisted"]) for name in top["variant"])
         verb = "ranks" if len(top) == 1 else "rank"
         basis = f"{first['tasks']} task(s) and {first['seeds']} seed(s)"
         if pd.isna(first["mrr_low"]):
             basis += ", with no interval"
-        elif first["mrr_low"] <= league["mrr_high"].iloc[len(top) :].max():
+        elif first["mrr_low"] <= rivals["mrr_high"].iloc[len(top) :].max():
             basis += "; its interval overlaps another's"
         if missed := (top["runs"] - top["runs_learned"]).sum():
             basis += f"; {missed} of its runs did not learn"

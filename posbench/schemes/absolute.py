@@ -4,10 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posbench.config import MAX_WEIGHTS
 from posbench.errors import BadInput
 from posbench.schemes.base import Positions, Scheme, Setup
-from posbench.validation import Count, Positive
+from posbench.validation import MAX_WEIGHTS, Count, Positive
 
 
 class Learned(Scheme):

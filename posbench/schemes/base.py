@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posbench.errors import NotApplicable
-from posbench.products import uses_onednn
 
 Value = TypeVar("Value")
 SHORT_ROW, ONEDNN_ROW = 64, 256
+CPU_MATMUL: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,7 +151,7 @@ def softmax_attention(
 ) -> Tensor:
     rows, heads, tokens, size = q.shape
     # The fused kernel multiplies many small blocks, and oneDNN is slow to start on each.
-    slow_start = q.is_cpu and tokens <= ONEDNN_ROW and uses_onednn()
+    slow_start = q.is_cpu and tokens <= ONEDNN_ROW and CPU_MATMUL.fp32_precision == "bf16"
     if bias is None and not positions.packed and positions.window is None and not slow_start:
         return F.scaled_dot_product_attention(q, k, v, is_causal=True)
     mask = positions.masked(bias)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from posbench.config import LauncherSettings
+from posbench.config.settings import LauncherSettings
 from posbench.sweep import processes, worker
 from posbench.sweep.progress import Progress
 from posbench.training.job import Job
@@ -74,7 +74,7 @@ class Pool:
             context, device = processes.context(), self.free.popleft()
             reader, writer = context.Pipe(duplex=False)
             process = context.Process(target=_work, args=(jobs, device, self.launcher, writer))
-            process.start()
+            processes.start(process)
             writer.close()
             self.running[reader] = _Running(process, device, {job.identity: job for job in jobs})
             for job in jobs:

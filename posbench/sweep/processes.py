@@ -2,7 +2,10 @@
 
 import multiprocessing
 import signal
+import sys
+import threading
 from multiprocessing import forkserver
+from types import ModuleType
 from typing import Any
 
 
@@ -14,9 +17,19 @@ def context() -> Any:
     return multiprocessing.get_context("forkserver")
 
 
+def start(process: Any) -> None:
+    """A new process imports the main module, which would run a script without a guard again."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        process.start()
+    finally:
+        sys.modules["__main__"] = main
+
+
 def warm_up() -> None:
     """Start that server now, so that its import runs beside the parent's."""
-    if context().get_start_method() == "forkserver":
+    may_set_signals = threading.current_thread() is threading.main_thread()
+    if may_set_signals and context().get_start_method() == "forkserver":
         # It inherits the ignored signal, and so prints no traceback on an early Ctrl-C.
         before = signal.signal(signal.SIGINT, signal.SIG_IGN)
         forkserver.ensure_running()

@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.table import Column
 
 from posbench import records
-from posbench.dashboard import Dashboard
-from posbench.report.measures import measure
+from posbench.records.measures import measure, metric_of
 from posbench.terminal import printable, say
+from posbench.tracking.dashboard import Dashboard
 from posbench.training.job import Job
 
 
@@ -20,23 +20,31 @@ def _duration(seconds: float) -> str:
 
 
 def _outcome(job: Job) -> str:
-    run = job.record()
-    evaluation = job.evaluation_record(job.evaluations[0]) if job.evaluations else None
-    if not run or not evaluation:
+    if not (scored := job.scored()):
         return "done"
+    run, evaluation = scored[0]
     if run.status == "diverged":
         return "diverged"
-    measures = measure(run, evaluation)
-    names = ("seen_loss", "unseen_loss") if run.language_model else ("seen", "unseen")
+    measures, names = measure(run, evaluation), (metric_of(run).seen, metric_of(run).unseen)
     scores = [f"{name} {value:.2f}" for name in names if (value := measures[name]) is not None]
     return ", ".join(scores).replace("_", " ") or "out of range"
+
+
+def log(dashboard: Dashboard, kind: str, job: Job, value: Any) -> None:
+    """A worker's event. Only an online run streams; an offline one is written when it ends."""
+    if kind == "done":
+        for pair in job.scored():
+            dashboard.replay(*pair)
+    elif kind in ("progress", "failed") and job.evaluations:
+        dashboard.stream(*job.expected()[0], value if kind == "progress" else None)
 
 
 class Progress:
     """Receives the workers' events, shows them, and hands them on to the dashboard."""
 
-    def __init__(self, jobs: list[Job], console: Console, dashboard: Dashboard | None) -> None:
-        self.jobs, self.console, self.dashboard = jobs, console, dashboard
+    def __init__(self, jobs: list[Job], console: Console) -> None:
+        self.jobs, self.console = jobs, console
+        self.dashboard: Dashboard | None = None
         self.finished: list[Job] = []
         self.failed: list[Job] = []
         self.waited_for: set[str] = set()
@@ -115,7 +123,7 @@ class Progress:
                 where = f"\n    see {kept}" if kept.exists() else ""
                 self._end(job, self.failed, f"FAILED: {value}{where}", "red")
         if self.dashboard:
-            self.dashboard.handle(kind, job, value)
+            log(self.dashboard, kind, job, value)
 
     def refresh(self) -> None:
         self.bars.update(

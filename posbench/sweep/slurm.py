@@ -15,12 +15,12 @@ from typing import Any
 from filelock import FileLock
 
 from posbench import records, terminal
-from posbench.config import SlurmSettings, WandbSettings
-from posbench.dashboard import Dashboard
+from posbench.config.settings import SlurmSettings, SweepSettings
 from posbench.errors import BadInput
 from posbench.sweep import worker
 from posbench.sweep.plan import Plan
-from posbench.sweep.progress import Progress
+from posbench.sweep.progress import Progress, log
+from posbench.tracking.dashboard import Dashboard
 from posbench.training.job import Job
 from posbench.training.run import Stopped, Watcher
 
@@ -46,7 +46,7 @@ class _LogWatcher(Watcher):
         if kind != "progress":
             self.outcomes[job.identity] = kind
             print(f"{job.label}: {kind} {value or ''}", flush=True)
-        self.dashboard.handle(kind, job, value)
+        log(self.dashboard, kind, job, value)
 
 
 @dataclass
@@ -55,13 +55,11 @@ class ArrayTask:
 
     jobs: list[Job]
     folder: Path
-    device: str
-    launcher: SlurmSettings
-    wandb: WandbSettings
+    settings: SweepSettings
 
     def __call__(self) -> None:
-        with Dashboard(self.folder, self.wandb, terminal.stderr()) as dashboard:
-            dashboard.expect(self.jobs)
+        with Dashboard(self.folder, self.settings.wandb, terminal.stderr()) as dashboard:
+            dashboard.expect([pair for job in self.jobs for pair in job.expected()])
             watcher, caught = _LogWatcher(dashboard), []
 
             def stop(number: int, _: object) -> None:
@@ -84,7 +82,7 @@ class ArrayTask:
     def _finish(self, watcher: _LogWatcher) -> None:
         jobs = self.jobs
         while jobs:
-            worker.execute(jobs, self.device, self.launcher, watcher)
+            worker.execute(jobs, self.settings.device, self.settings.launcher, watcher)
             if jobs := [job for job in jobs if watcher.outcomes[job.identity] == "busy"]:
                 time.sleep(POLL_SECONDS[0])
                 if watcher.stopping:
@@ -134,16 +132,8 @@ def _submit(plan: Plan, settings: SlurmSettings, jobs: list[Job]) -> None:
     groups = worker.stacks(jobs, settings.stack)
     for start in range(0, len(groups), ARRAY_SIZE):
         array = groups[start : start + ARRAY_SIZE]
-        tasks = [
-            ArrayTask(
-                list(map(_absolute, group)),
-                plan.folder.resolve(),
-                plan.device,
-                settings,
-                plan.wandb,
-            )
-            for group in array
-        ]
+        folder = plan.folder.resolve()
+        tasks = [ArrayTask(list(map(_absolute, group)), folder, plan.settings) for group in array]
         try:
             submitted = executor.submit_array(tasks)
         except submitit.core.utils.FailedJobError as error:

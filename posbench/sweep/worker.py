@@ -4,13 +4,13 @@ import traceback
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 
 import torch
 from filelock import FileLock, Timeout
 
-from posbench import plugins, records
-from posbench.config import LauncherSettings
+from posbench import records
+from posbench.config import plugins
+from posbench.config.settings import LauncherSettings
 from posbench.training import machine, run, storage
 from posbench.training.job import Job
 from posbench.training.run import Stopped, Watcher
@@ -21,7 +21,7 @@ def stacks(jobs: Sequence[Job], size: int) -> list[list[Job]]:
     """Jobs that differ only in the seed, up to `size` together; the longest work comes first."""
     alike = defaultdict(list)
     for job in jobs:
-        alike[repr(replace(job.settings, seed=0))].append(job)
+        alike[repr(job.stored | {"seed": None})].append(job)
     groups = [same[i : i + size] for same in alike.values() for i in range(0, len(same), size)]
     return sorted(groups, key=lambda group: (-group[0].work, group[0].settings.seed))
 

@@ -1,8 +1,8 @@
-"""The task interface: a random generator, a count and a length give prompts and answers."""
+"""The task interface: examples of a length, and from them a target for each token read."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -14,7 +14,7 @@ from posbench.validation import Length
 Array = NDArray[np.int64]
 Examples = tuple[Array, Array]  # prompts (count, P) and answers (count, A)
 
-BLANK = -1  # "no token here": it may stand anywhere in a row and is squeezed out
+BLANK = -1  # "no token here": it may stand anywhere in a row, and as a target is not scored
 DIGITS = list("0123456789")
 
 
@@ -32,7 +32,9 @@ class Task:
 
     vocabulary: Sequence[str] = ()
     test_sets: tuple[str, ...] = ("default",)
-    language_model: bool = False  # no prompt and no end token; scored as loss by position
+    scored_by: Literal["exact_match", "loss"] = "exact_match"  # the loss is by position
+    reads_own_answer: bool = True  # whether each target is also the next token read
+    language_model: bool = False  # True is the earlier way to subclass NextTokenTask
     digest: str | None = None  # of any data that the task reads
 
     def __init__(self, train_length: Length = 10) -> None:
@@ -45,6 +47,13 @@ class Task:
     def sample_test(self, rng: Generator, count: int, length: int, test_set: str) -> Examples:
         """Examples to score, from one of `test_sets`."""
         return self.sample(rng, count, length)
+
+    def per_token(self, examples: Examples, length: int) -> tuple[Array, Array, Array]:
+        """The tokens read (count, T), their targets, and the most tokens that each row could have
+        as far as its prompt tells."""
+        start, separator, end = range(len(self.vocabulary), len(self.names))
+        question, reply = join(start, examples[0], separator), join(examples[1], end)
+        return continuation(question, reply, self.bounds(length)[1])
 
     def has_length(self, length: int) -> bool:
         return True
@@ -83,8 +92,6 @@ class Task:
     def train_lengths(self) -> list[int]:
         if not self.has_length(self.train_length):
             raise self.no_such_length("task.train_length", self.train_length)
-        if self.language_model:
-            return [self.train_length]
         return [n for n in range(1, self.train_length + 1) if self.has_length(n)]
 
     @cached_property
@@ -103,13 +110,72 @@ class Task:
 
     def most_tokens(self, lengths: Sequence[int]) -> int:
         """The most tokens that the model reads at the longest of these lengths."""
-        prompt, answer = self.bounds(max(lengths))
-        return answer if self.language_model else prompt + answer + 2
+        return sum(self.bounds(max(lengths))) + 2
 
     def no_such_length(self, key: str, length: int) -> BadInput:
         below = next((n for n in range(length, 0, -1) if self.has_length(n)), None)
         hint = f" The nearest below is {below}." if below else ""
         return BadInput(f"{key}: this task has no examples of length {length}.{hint}")
+
+
+class TokenTask(Task):
+    """A task with targets inside the sequence.
+
+    `sample` returns tokens and targets of one shape. The model reads `<s> tokens`, and is scored on
+    what it predicts on reading each token whose target is not BLANK.
+    """
+
+    reads_own_answer = False
+
+    def per_token(self, examples: Examples, length: int) -> tuple[Array, Array, Array]:
+        tokens, targets = examples
+        if tokens.shape != targets.shape or (np.minimum(tokens, targets) == BLANK).all(1).any():
+            raise BadInput(
+                "sample() should give tokens and targets one shape, and each row a target."
+            )
+        tokens, targets = squeezed(join(len(self.vocabulary), tokens), join(BLANK, targets))
+        return tokens, targets, (tokens != BLANK).sum(axis=1)
+
+    def most_tokens(self, lengths: Sequence[int]) -> int:
+        return self.bounds(max(lengths))[0] + 1
+
+
+class NextTokenTask(Task):
+    """A language model's task: no separator or end token, and one training length."""
+
+    scored_by, language_model = "loss", True
+
+    def per_token(self, examples: Examples, length: int) -> tuple[Array, Array, Array]:
+        question = join(len(self.vocabulary), examples[0])
+        return continuation(question, examples[1], self.bounds(length)[1] - 1)
+
+    @cached_property
+    def train_lengths(self) -> list[int]:
+        return super().train_lengths[-1:]
+
+    def most_tokens(self, lengths: Sequence[int]) -> int:
+        return self.bounds(max(lengths))[1]
+
+
+def with_released_flags(task: Task) -> Task:
+    if task.language_model and not isinstance(task, NextTokenTask):
+        task.__class__ = type(type(task).__name__, (type(task), NextTokenTask), {})
+    return task
+
+
+def squeezed(tokens: Array, targets: Array) -> tuple[Array, Array]:
+    """With the BLANK tokens of each row, and their targets, moved to its end."""
+    if not (blank := tokens == BLANK).any():
+        return tokens, targets
+    order, targets = blank.argsort(axis=1, kind="stable"), np.where(blank, BLANK, targets)
+    return np.take_along_axis(tokens, order, 1), np.take_along_axis(targets, order, 1)
+
+
+def continuation(question: Array, reply: Array, read: int) -> tuple[Array, Array, Array]:
+    """`per_token` for a reply that follows its question, and of which up to `read` are read."""
+    tokens, replies = squeezed(join(question, reply), join(np.full_like(question, BLANK), reply))
+    tokens = np.where(tokens[:, 1:] == BLANK, BLANK, tokens[:, :-1])  # the last is only predicted
+    return tokens, replies[:, 1:], (question != BLANK).sum(axis=1) + read
 
 
 def symbol_names(count: int) -> list[str]:

@@ -4,14 +4,14 @@ import hashlib
 import os
 import sysconfig
 from fnmatch import fnmatch
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
 
 from posbench.errors import BadInput
-from posbench.tasks.base import Examples, Task
+from posbench.tasks.base import Examples, NextTokenTask
 from posbench.validation import Length
 
 MAX_BYTES = 2**30
@@ -45,9 +45,7 @@ def _read(path: Path) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-@cache
 def _corpus(path: str | None, pattern: str) -> tuple[bytes, bytes, str]:
-    """The training part, the held-out part and a digest of both."""
     if path is None:
         library = _files(Path(sysconfig.get_path("stdlib")), pattern, NOT_LIBRARY)
         files = [file for file in library if file.suffix == ".py"]
@@ -55,8 +53,15 @@ def _corpus(path: str | None, pattern: str) -> tuple[bytes, bytes, str]:
         files = _files(root, pattern, ()) if root.is_dir() else [root]
     else:
         raise BadInput(f"task.path={path} does not exist.")
-    if sum(file.stat().st_size for file in files) > MAX_BYTES:
+    states = tuple((state.st_size, state.st_mtime_ns) for state in map(Path.stat, files))
+    if sum(size for size, _ in states) > MAX_BYTES:
         raise BadInput(f"task.path={path} holds more than the limit of {MAX_BYTES:,} bytes.")
+    return _split(tuple(map(Path.absolute, files)), states)
+
+
+@lru_cache(4)
+def _split(files: tuple[Path, ...], states: object) -> tuple[bytes, bytes, str]:
+    """The training part, the held-out part and a digest of both. An edit changes `states`."""
     # A file that is there twice could otherwise land on both sides of the split.
     documents = [document for document in dict.fromkeys(map(_read, files)) if document.strip()]
     if len(documents) >= HELD_OUT:
@@ -70,9 +75,8 @@ def _corpus(path: str | None, pattern: str) -> tuple[bytes, bytes, str]:
     return train, held_out, hashlib.sha256(train + b"\0" + held_out).hexdigest()[:12]
 
 
-class Text(Task):
+class Text(NextTokenTask):
     vocabulary = tuple(chr(byte) if 32 < byte < 127 else f"\\x{byte:02x}" for byte in range(256))
-    language_model = True
     location_options = ("path", "pattern")
 
     def __init__(

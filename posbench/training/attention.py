@@ -1,18 +1,17 @@
 """What a trained model attends to: maps, distances, and its divergence from another model."""
 
-from unittest.mock import patch
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from posbench.records import AttentionView
-from posbench.schemes.base import Positions
-from posbench.training.assemble import Parts
+from posbench.training.assemble import ModelOnTask
 from posbench.training.batches import to_batch
 from posbench.training.evaluation import in_range
 from posbench.training.loop import rounded
-from posbench.training.sequences import UNSCORED, Sequences
+from posbench.training.sequences import UNSCORED, Sequences, held_out
 
 EXAMPLES = 16
 EXAMPLE_SEED = 0  # every run is shown the same examples
@@ -20,25 +19,25 @@ MAP_SIDE = 48  # a larger map is pooled down to this
 
 
 @torch.inference_mode()
-def attention_weights(parts: Parts, sequence: Sequences) -> Tensor:
+def attention_weights(built: ModelOnTask, sequence: Sequences) -> Tensor:
     """(layers, H, T, T) for one sequence, under any scheme.
 
     Attention is linear in the values, so attending to an identity matrix returns the weights.
     """
-    model, layers = parts.model.eval(), []
-    attend = model.scheme.attend
+    model, layers = built.model.eval(), []
 
-    def watched(
-        layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
-    ) -> Tensor:
+    def watched(layer: int, q: Tensor, k: Tensor, v: Tensor, *context: Any) -> Tensor:
         identity = torch.eye(v.shape[2], device=v.device).expand(*v.shape[:2], -1, -1)
-        layers.append(attend(layer, q, k, identity, hidden, positions)[0])
-        return attend(layer, q, k, v, hidden, positions)
+        layers.append(model.scheme.attend(layer, q, k, identity, *context)[0])
+        return model.scheme.attend(layer, q, k, v, *context)
 
     batch = to_batch(sequence, model.device)
-    with patch.object(model.scheme, "attend", watched):
-        model(batch.tokens, batch.positions)
+    model(batch.tokens, batch.positions, attend=watched)
     return torch.stack(layers).cpu()
+
+
+def _examples(built: ModelOnTask, length: int) -> Sequences | None:
+    return in_range(built, held_out(built.task, built.ids, EXAMPLE_SEED, EXAMPLES, length))
 
 
 def jensen_shannon(p: Tensor, q: Tensor) -> Tensor:
@@ -54,14 +53,14 @@ def _distributions(weights: Tensor) -> Tensor:
     return weights / weights.sum(-1, keepdim=True)
 
 
-def divergence(parts: Parts, reference: Parts) -> list[float]:
+def divergence(built: ModelOnTask, reference: ModelOnTask) -> list[float]:
     """Per layer: the mean over queries and examples, for the closest pair of heads."""
-    length = parts.task.train_length
-    own, other = (in_range(p, EXAMPLE_SEED, EXAMPLES, length) for p in (parts, reference))
+    length = built.task.train_length
+    own, other = (_examples(p, length) for p in (built, reference))
     assert own and other, "the training length is always in range"
     total = torch.zeros(())
     for row in range(EXAMPLES):
-        p = _distributions(attention_weights(parts, own[[row]]))
+        p = _distributions(attention_weights(built, own[[row]]))
         q = _distributions(attention_weights(reference, other[[row]]))
         pairs = [jensen_shannon(head[:, None], q).mean(-1) for head in p.unbind(1)]
         total = total + torch.cat(pairs, dim=1) / EXAMPLES
@@ -77,15 +76,15 @@ def _picture(weights: Tensor) -> list[list[int]]:
     return [row[: index + 1] for index, row in enumerate(percent)]
 
 
-def views(parts: Parts) -> list[AttentionView]:
+def views(built: ModelOnTask) -> list[AttentionView]:
     """At the training length and at the longest default length, where that is in range."""
     found = []
-    for length in sorted({parts.task.train_length, parts.task.default_lengths[-1]}):
-        if not (sequences := in_range(parts, EXAMPLE_SEED, EXAMPLES, length)):
+    for length in sorted({built.task.train_length, built.task.default_lengths[-1]}):
+        if not (sequences := _examples(built, length)):
             continue
         mass = torch.zeros(int(sequences.sizes.max()))
         for row in range(EXAMPLES):
-            weights = _distributions(attention_weights(parts, sequences[[row]]))
+            weights = _distributions(attention_weights(built, sequences[[row]]))
             index = torch.arange(weights.shape[-1])
             answering = torch.from_numpy(sequences.targets[row, : len(index)] != UNSCORED)
             distance = (index[answering, None] - index).clamp(min=0)

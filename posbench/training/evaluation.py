@@ -13,10 +13,10 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional as F
 
-from posbench.config import EvalSettings
+from posbench.config.settings import EvalSettings
 from posbench.model.decoder import Decoder
 from posbench.records import Mistake, Score
-from posbench.training.assemble import Parts
+from posbench.training.assemble import ModelOnTask
 from posbench.training.batches import to_batch
 from posbench.training.loop import rounded
 from posbench.training.sequences import UNSCORED, Sequences, held_out
@@ -53,19 +53,22 @@ def teacher_forced(
 
 
 @torch.inference_mode()
-def greedy(parts: Parts, sequence: Sequences, length: int) -> list[int]:
+def greedy(built: ModelOnTask, sequence: Sequences, length: int) -> list[int]:
     """One sequence's answer, decoded a token at a time until it ends or fills its span."""
-    end = len(parts.task.names) - 1
+    if not built.task.reads_own_answer:
+        batch = to_batch(sequence, built.model.device)
+        return built.model(batch.tokens, batch.positions, batch.scored).argmax(-1).tolist()
+    end = len(built.task.names) - 1
     asked = int((sequence.targets[0] != UNSCORED).argmax()) + 1
     tokens = np.full_like(sequence.tokens, end)
     tokens[0, :asked] = sequence.tokens[0, :asked]
     ids, answer = sequence.ids, []
     for size in range(asked, int(sequence.spans[0]) + 1):
-        if parts.ids.reads_tokens:
-            ids = parts.ids.assign(np.random.default_rng(0), tokens, sequence.spans, length, False)
+        if built.ids.reads_tokens:
+            ids = built.ids.assign(np.random.default_rng(0), tokens, sequence.spans, length, False)
         prefix = replace(sequence, tokens=tokens, ids=ids, sizes=np.array([size]))
-        batch = to_batch(prefix, parts.model.device)
-        answer.append(int(parts.model(batch.tokens, batch.positions)[0, -1].argmax()))
+        batch = to_batch(prefix, built.model.device)
+        answer.append(int(built.model(batch.tokens, batch.positions)[0, -1].argmax()))
         if answer[-1] == end:
             break
         tokens[0, size : size + 1] = answer[-1]
@@ -77,94 +80,98 @@ def _highest_id(sequences: Sequences) -> int:
     return int(sequences.ids[read].max())
 
 
-def in_range(
-    parts: Parts, seed: int, count: int, length: int, test_set: str = "default"
-) -> Sequences | None:
-    """Test sequences, or None if their ids would pass the end of a table or of the id range."""
-    sequences = held_out(parts.task, parts.ids, seed, count, length, test_set)
-    limit = parts.model.scheme.id_limit
+def in_range(built: ModelOnTask, sequences: Sequences | None) -> Sequences | None:
+    """None also if their ids would pass the end of a table."""
+    limit = built.model.scheme.id_limit
     if sequences is None or (limit is not None and _highest_id(sequences) >= limit):
         return None
     return sequences
 
 
 def _score(
-    parts: Parts, sequences: Sequences, length: int, loss: float, **accuracies: float
+    built: ModelOnTask, sequences: Sequences, length: int, loss: float, **accuracies: float
 ) -> Score:
     if not np.isfinite(loss):
         return Score(length=length, status="diverged")
-    has_table = parts.model.scheme.id_limit is not None
+    has_table = built.model.scheme.id_limit is not None
     return Score.model_validate(
         {
             "length": length,
             "status": "ok",
             "examples": len(sequences),
             "loss": rounded(loss),
-            "untrained_rows": has_table and _highest_id(sequences) >= parts.ids.train_ids,
+            "untrained_rows": has_table and _highest_id(sequences) >= built.ids.train_ids,
             **accuracies,
         }
     )
 
 
-def _mistake(parts: Parts, sequence: Sequences, length: int) -> Mistake:
-    names, targets = parts.task.names, sequence.targets[0]
-    asked = int((targets != UNSCORED).argmax())
+def _mistake(built: ModelOnTask, sequence: Sequences, length: int) -> Mistake:
+    names, targets = built.task.names, sequence.targets[0]
+    asked = (targets != UNSCORED).argmax() if built.task.reads_own_answer else sequence.sizes[0]
     return Mistake(
         length=length,
         prompt=[names[token] for token in sequence.tokens[0, 1:asked]],
         expected=[names[token] for token in targets[targets != UNSCORED]],
-        produced=[names[token] for token in greedy(parts, sequence, length)],
+        produced=[names[token] for token in greedy(built, sequence, length)],
     )
 
 
 def _answers(
-    parts: Parts, seed: int, settings: EvalSettings, tick: Callable[[], None]
+    built: ModelOnTask, seed: int, settings: EvalSettings, tick: Callable[[], None]
 ) -> tuple[list[Score], list[Mistake]]:
     scores = []
     failing: dict[bool, tuple[Sequences, int]] = {}  # the first wrong answer, seen and unseen
     for length in settings.lengths or ():
-        sequences = in_range(parts, seed, settings.examples, length, settings.test_set)
-        if sequences is None:
+        sequences = held_out(
+            built.task, built.ids, seed, settings.examples, length, settings.test_set
+        )
+        if (sequences := in_range(built, sequences)) is None:
             scores.append(Score(length=length, status="out_of_range"))
             continue
-        wrong, losses = teacher_forced(parts.model, sequences, tick)
+        wrong, losses = teacher_forced(built.model, sequences, tick)
         scored, missed = int((sequences.targets != UNSCORED).sum()), wrong.any(axis=1)
         accuracies = {
             "exact_match": float((~missed).mean()),
             "token_accuracy": rounded(1 - wrong.sum() / scored),
         }
-        scores.append(_score(parts, sequences, length, losses.sum() / scored, **accuracies))
+        scores.append(_score(built, sequences, length, losses.sum() / scored, **accuracies))
         if missed.any() and sequences.spans.max() <= MISTAKE_TOKENS:
             failing.setdefault(
-                length > parts.task.train_length, (sequences[[int(missed.argmax())]], length)
+                length > built.task.train_length, (sequences[[int(missed.argmax())]], length)
             )
-    return scores, [_mistake(parts, *found) for found in failing.values()]
+    return scores, [_mistake(built, *found) for found in failing.values()]
 
 
 def _loss_by_position(
-    parts: Parts, seed: int, settings: EvalSettings, tick: Callable[[], None]
-) -> list[Score]:
-    """One pass over the longest context that is in range gives the loss at every shorter one."""
+    built: ModelOnTask, seed: int, settings: EvalSettings, tick: Callable[[], None]
+) -> tuple[list[Score], list[Mistake]]:
+    """One pass over the longest context gives the loss at every shorter one.
+
+    Every scheme reads the same windows, as far as it has ids for them.
+    """
+    lengths = settings.lengths or ()
 
     def windows(length: int) -> Sequences | None:
-        return in_range(parts, seed, settings.examples, length, settings.test_set)
+        drawn = (seed, settings.examples, lengths[-1], settings.test_set)
+        return in_range(built, held_out(built.task, built.ids, *drawn, limit=length + 1))
 
-    lengths = settings.lengths or ()
     fitting = bisect_left(lengths, True, key=lambda length: windows(length) is None)
     scores = []
     if fitting and (sequences := windows(lengths[fitting - 1])):
-        losses = teacher_forced(parts.model, sequences, tick)[1].mean(axis=0)
-        scores = [_score(parts, sequences.cut(n + 1), n, losses[n]) for n in lengths[:fitting]]
-    return scores + [Score(length=n, status="out_of_range") for n in lengths[fitting:]]
+        losses = teacher_forced(built.model, sequences, tick)[1].mean(axis=0)
+        scores = [_score(built, sequences.cut(n + 1), n, losses[n]) for n in lengths[:fitting]]
+    return scores + [Score(length=n, status="out_of_range") for n in lengths[fitting:]], []
+
+
+SCORERS = {"exact_match": _answers, "loss": _loss_by_position}
 
 
 def evaluate(
-    parts: Parts, seed: int, settings: EvalSettings, tick: Callable[[], None] = lambda: None
+    built: ModelOnTask, seed: int, settings: EvalSettings, tick: Callable[[], None] = lambda: None
 ) -> tuple[list[Score], list[Mistake]]:
     """`tick` is called after every batch. The model keeps any extension that `settings` names."""
-    parts.model.eval()
+    built.model.eval()
     if settings.extension != "none":
-        parts.model.scheme.extend(settings.extension, settings.scale or 1)
-    if parts.task.language_model:
-        return _loss_by_position(parts, seed, settings, tick), []
-    return _answers(parts, seed, settings, tick)
+        built.model.scheme.extend(settings.extension, settings.scale or 1)
+    return SCORERS[built.task.scored_by](built, seed, settings, tick)

@@ -1,17 +1,22 @@
 """A run to be carried out: what is wanted of it, and what its folder already holds."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from posbench import records
-from posbench.config import EvalSettings, RunSettings
+from posbench.config.settings import EvalSettings, RunSettings
+from posbench.records.variants import Flat, flatten
 
 
 @dataclass(eq=False)
 class Job:
-    identity: str
     folder: Path
     settings: RunSettings
+    stored: dict[str, Any]  # the settings as a record holds them
+    default_lengths: list[int]
+    rotated: int
     work: float = 1  # a rough count of operations, to order runs and estimate the time left
     label: str = ""
     evaluations: list[EvalSettings] = field(default_factory=list)
@@ -19,14 +24,26 @@ class Job:
     reference: "Job | None" = None  # for the attention divergence
     may_train: bool = True
 
+    @cached_property
+    def identity(self) -> str:
+        return records.digest(self.stored)
+
+    def flat(self) -> Flat:
+        return flatten(self.stored) | {"rotated": self.rotated}
+
+    def expected(self) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+        return [(self.stored, each.stored()) for each in self.evaluations]
+
     def record(self) -> records.Run | None:
         return records.read_if_whole(self.folder / records.RUN)
 
     def evaluation_record(self, settings: EvalSettings) -> records.Evaluation | None:
-        return records.read_if_whole(self.folder / records.evaluation_file(settings.stored()))
+        record = records.read_if_whole(self.folder / records.evaluation_file(settings.stored()))
+        return None if record and record.is_outdated else record
 
-    def evaluation_files(self) -> list[str]:
-        return [records.evaluation_file(each.stored()) for each in self.evaluations]
+    def scored(self) -> list[tuple[records.Run, records.Evaluation]]:
+        run, found = self.record(), map(self.evaluation_record, self.evaluations)
+        return [(run, evaluation) for evaluation in found if run and evaluation]
 
     def missing_evaluations(self) -> list[EvalSettings]:
         return [each for each in self.evaluations if not self.evaluation_record(each)]

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posbench.config import RunSettings
+from posbench.config.settings import RunSettings
 from posbench.model.decoder import Decoder
 from posbench.records import Curve
-from posbench.training.assemble import Parts, assemble
+from posbench.training.assemble import ModelOnTask, assemble
 from posbench.training.batches import TrainingData, to_batch
 from posbench.training.optimizer import Optimizer
 from posbench.training.sequences import Sequences
@@ -27,8 +27,8 @@ def token_losses(model: Decoder, sequences: Sequences, packed: bool = False) -> 
     return F.cross_entropy(logits, batch.targets, reduction="none")
 
 
-def probe_sequences(parts: Parts) -> Sequences:
-    return TrainingData(parts.task, parts.ids, seed=0, batch_size=16).at(0)
+def probe_sequences(built: ModelOnTask) -> Sequences:
+    return TrainingData(built.task, built.ids, seed=0, batch_size=16).at(0)
 
 
 def perturbed(model: Decoder) -> Decoder:
@@ -41,35 +41,35 @@ def perturbed(model: Decoder) -> Decoder:
 
 
 @torch.no_grad()
-def packs_soundly(parts: Parts) -> bool:
+def packs_soundly(built: ModelOnTask) -> bool:
     """Whether sharing rows changes no loss.
 
     A scheme that takes a row for one sequence fails this, and is trained one sequence a row.
     """
-    model, sequences = perturbed(parts.model), probe_sequences(parts)
+    model, sequences = perturbed(built.model), probe_sequences(built)
     together, apart = (
         token_losses(model, sequences, packed).sort().values for packed in (True, False)
     )
     return torch.allclose(together, apart, atol=1e-4, rtol=1e-4)
 
 
-def _gains_from_packing(parts: Parts) -> bool:
-    sequences = probe_sequences(parts)
-    return len(to_batch(sequences, parts.model.device, packed=True).tokens) < len(sequences)
+def _gains_from_packing(built: ModelOnTask) -> bool:
+    sequences = probe_sequences(built)
+    return len(to_batch(sequences, built.model.device, packed=True).tokens) < len(sequences)
 
 
 class Trainer:
-    """Trains one run. Its state is kept with a row per seed, which `StackedTrainer` fills."""
+    """Trains one run. Its state has a row for each run, which `StackedTrainer` fills."""
 
     def __init__(self, runs: Sequence[RunSettings], device: torch.device) -> None:
         self.settings, self.device = runs[0].train, device
-        self.parts = [assemble(run) for run in runs]
-        self.packed = _gains_from_packing(self.parts[0]) and packs_soundly(self.parts[0])
+        self.built = [assemble(run) for run in runs]
+        self.packed = _gains_from_packing(self.built[0]) and packs_soundly(self.built[0])
         self.data = [
-            TrainingData(parts.task, parts.ids, run.seed, self.settings.batch_size)
-            for parts, run in zip(self.parts, runs, strict=True)
+            TrainingData(built.task, built.ids, run.seed, self.settings.batch_size)
+            for built, run in zip(self.built, runs, strict=True)
         ]
-        self.models = [parts.model.to(device).train() for parts in self.parts]
+        self.models = [built.model.to(device).train() for built in self.built]
         self.optimizer = Optimizer(self.models, self.settings)
         self.trained = [self.models[0].get_parameter(name) for name in self.optimizer.names]
         self.losses = torch.zeros(len(runs), self.settings.steps, device=device)
@@ -95,17 +95,17 @@ class Trainer:
         self.losses[0, self.step] = loss.detach()
         self.step += 1
 
-    def _sound_steps(self, seed: int) -> int:
+    def _sound_steps(self, row: int) -> int:
         """How many steps came before the first diverged loss."""
-        unsound = (~(self.losses[seed, : self.step] < DIVERGED_LOSS)).nonzero()
+        unsound = (~(self.losses[row, : self.step] < DIVERGED_LOSS)).nonzero()
         return int(unsound[0]) if len(unsound) else self.step
 
-    def diverged(self, seed: int) -> bool:
-        finite = self.optimizer.weights[seed].isfinite().all()
-        return self._sound_steps(seed) < self.step or not finite
+    def diverged(self, row: int) -> bool:
+        finite = self.optimizer.weights[row].isfinite().all()
+        return self._sound_steps(row) < self.step or not finite
 
-    def curve(self, seed: int) -> Curve:
-        losses = self.losses[seed, : self._sound_steps(seed)].cpu().numpy()
+    def curve(self, row: int) -> Curve:
+        losses = self.losses[row, : self._sound_steps(row)].cpu().numpy()
         starts = range(0, len(losses), self.interval)
         pieces = [losses[start : start + self.interval] for start in starts]
         return Curve(
@@ -114,15 +114,15 @@ class Trainer:
             peak=[rounded(piece.max()) for piece in pieces],
         )
 
-    def state(self, seed: int) -> dict[str, Tensor]:
-        """Views of all that one seed's continuation depends on."""
+    def state(self, row: int) -> dict[str, Tensor]:
+        """Views of all that one run's continuation depends on."""
         optimizer = self.optimizer
         return {
-            "weights": optimizer.weights[seed],
-            "momentum": optimizer.momentum[seed],
-            "variance": optimizer.variance[seed],
-            "losses": self.losses[seed],
-            **{f"buffer.{name}": buffer for name, buffer in self.models[seed].named_buffers()},
+            "weights": optimizer.weights[row],
+            "momentum": optimizer.momentum[row],
+            "variance": optimizer.variance[row],
+            "losses": self.losses[row],
+            **{f"buffer.{name}": buffer for name, buffer in self.models[row].named_buffers()},
         }
 
 

@@ -8,9 +8,21 @@ from pathlib import Path
 
 import torch
 
-from posbench import products
+from posbench.schemes.base import CPU_MATMUL
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def use_onednn(wanted: bool) -> None:
+    """On AMD's AVX-512 cores, oneDNN multiplies matrices twice as fast as torch's default.
+
+    torch's one switch for it also permits rounding to bfloat16, which some CPUs then do. So it
+    stays on only if a product keeps its last bits.
+    """
+    CPU_MATMUL.fp32_precision = "bf16" if wanted else "ieee"
+    fine = torch.full((256, 256), 1 + 2**-20)
+    if not torch.equal(fine @ torch.eye(256), fine):
+        CPU_MATMUL.fp32_precision = "ieee"
 
 
 def prepare(device_name: str) -> torch.device:
@@ -19,7 +31,7 @@ def prepare(device_name: str) -> torch.device:
     # A trained softmax is full of denormal numbers, which many CPUs handle very slowly.
     torch.set_flush_denormal(True)
     amd = hardware(torch.device("cpu")).startswith("AMD")
-    products.use_onednn(amd and torch.backends.cpu.get_cpu_capability() == "AVX512")
+    use_onednn(amd and torch.backends.cpu.get_cpu_capability() == "AVX512")
     if platform.libc_ver()[0] == "glibc":
         # By default freed tensors go back to the kernel, and every step faults them in again.
         libc = ctypes.CDLL(None)

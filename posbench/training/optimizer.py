@@ -11,7 +11,7 @@ from itertools import groupby
 import torch
 from torch import Tensor, nn
 
-from posbench.config import TrainSettings
+from posbench.config.settings import TrainSettings
 
 BETAS = (0.9, 0.98)
 EPSILON = 1e-8
@@ -96,8 +96,9 @@ class Optimizer:
     def step(self, gradients: Tensor, scalars: Tensor) -> None:
         """`gradients` (seeds, P) is in the order of `names`, and is overwritten."""
         lr, first, second = scalars
-        norms = torch.linalg.vector_norm(gradients, dim=1, keepdim=True)
-        gradients.mul_((self.settings.clip / (norms + 1e-6)).clamp(max=1))
+        if self.settings.clip:
+            norms = torch.linalg.vector_norm(gradients, dim=1, keepdim=True)
+            gradients.mul_((self.settings.clip / (norms + 1e-6)).clamp(max=1))
 
         weights, gradient, mean = (
             x[:, self.split :] for x in (self.weights, gradients, self.momentum)

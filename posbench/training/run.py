@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from posbench import records
-from posbench.config import EvalSettings, LauncherSettings
+from posbench.config.settings import EvalSettings, LauncherSettings
 from posbench.model.decoder import Decoder
 from posbench.training import attention, machine, storage
-from posbench.training.assemble import Parts, assemble
+from posbench.training.assemble import ModelOnTask, assemble
 from posbench.training.evaluation import evaluate
 from posbench.training.job import Job
 from posbench.training.loop import Trainer
@@ -55,8 +55,8 @@ def train(
         StackedTrainer(runs, device, launcher.cuda_graphs) if runs[1:] else Trainer(runs, device)
     )
     trainer.step, earlier_seconds = storage.checkpoint_progress(jobs[0].folder)
-    for seed, job in enumerate(jobs if trainer.step else []):
-        storage.load_checkpoint(job.folder, trainer, seed)
+    for row, job in enumerate(jobs if trainer.step else []):
+        storage.load_checkpoint(job.folder, trainer, row)
         watcher.send("resumed", job, trainer.step)
     started = saved = reported = time.monotonic()
 
@@ -67,8 +67,8 @@ def train(
         trainer.advance()
         now, stopping = time.monotonic(), watcher.stopping
         if stopping or now - saved > launcher.checkpoint_seconds:
-            for seed, job in enumerate(jobs):
-                storage.save_checkpoint(job.folder, trainer, seed, seconds())
+            for row, job in enumerate(jobs):
+                storage.save_checkpoint(job.folder, trainer, row, seconds())
             saved = time.monotonic()
             if stopping:
                 raise Stopped
@@ -76,26 +76,26 @@ def train(
             reported = now
             if all(map(trainer.diverged, range(len(jobs)))):
                 break
-            for seed, job in enumerate(jobs):
-                watcher.send("progress", job, trainer.curve(seed))
-    for seed, job in enumerate(jobs):
-        _store(job, trainer, seed, seconds())
+            for row, job in enumerate(jobs):
+                watcher.send("progress", job, trainer.curve(row))
+    for row, job in enumerate(jobs):
+        _store(job, trainer, row, seconds())
 
 
-def _store(job: Job, trainer: Trainer, seed: int, seconds: float) -> None:
-    parts, diverged, task = trainer.parts[seed], trainer.diverged(seed), job.settings.task
+def _store(job: Job, trainer: Trainer, row: int, seconds: float) -> None:
+    built, diverged, task = trainer.built[row], trainer.diverged(row), job.settings.task
     if not diverged:
-        storage.save_weights(job.folder, parts.model)
+        storage.save_weights(job.folder, built.model)
     # Written after the weights: a run with this record is trained.
     record = records.Run(
         run=job.identity,
-        settings=job.settings.stored(),
-        locations={key: task.options[key] for key in parts.task.location_options},
+        settings=job.stored,
+        locations={key: task.options[key] for key in built.task.location_options},
         status="diverged" if diverged else "ok",
-        assisted=parts.ids.assisted,
-        language_model=parts.task.language_model,
-        cost=cost(parts.model),
-        curve=trainer.curve(seed),
+        assisted=built.ids.assisted,
+        language_model=built.task.scored_by == "loss",
+        cost=cost(built.model),
+        curve=trainer.curve(row),
         seconds=round(seconds, 2),
         versions=machine.versions(),
         hardware=machine.hardware(trainer.device),
@@ -104,11 +104,11 @@ def _store(job: Job, trainer: Trainer, seed: int, seconds: float) -> None:
     (job.folder / records.CHECKPOINT).unlink(missing_ok=True)
 
 
-def _restore(job: Job, device: torch.device) -> Parts:
-    parts = assemble(job.settings)
-    storage.load_weights(job.folder, parts.model)
-    parts.model.to(device)
-    return parts
+def restore(job: Job, device: torch.device) -> ModelOnTask:
+    built = assemble(job.settings)
+    storage.load_weights(job.folder, built.model)
+    built.model.to(device)
+    return built
 
 
 def _evaluation(
@@ -120,17 +120,15 @@ def _evaluation(
 
     started, lengths, run = time.monotonic(), list(settings.lengths or ()), job.record()
     if run and run.status == "diverged":
-        task = job.settings.task.build()
         scores = [records.Score(length=length, status="diverged") for length in lengths]
         mistakes: list[records.Mistake] = []
     else:
-        parts = _restore(job, device)
-        task = parts.task
-        scores, mistakes = evaluate(parts, job.settings.seed, settings, tick)
+        scores, mistakes = evaluate(restore(job, device), job.settings.seed, settings, tick)
     return records.Evaluation(
+        scorer=records.SCORER_VERSION,
         run=job.identity,
         settings=settings.stored(),
-        default_lengths=lengths == task.default_lengths,
+        default_lengths=lengths == job.default_lengths,
         scores=scores,
         mistakes=mistakes,
         seconds=round(time.monotonic() - started, 2),
@@ -140,13 +138,16 @@ def _evaluation(
 def score(job: Job, device: torch.device, watcher: Watcher) -> None:
     """Always from the stored weights, so scoring now and scoring later agree."""
     for settings in job.missing_evaluations():
-        records.write(job.folder, _evaluation(job, settings, device, watcher))
+        scored = _evaluation(job, settings, device, watcher)
+        if (outdated := job.folder / scored.file_name).exists():
+            outdated.replace(outdated.with_suffix(".replaced"))
+        records.write(job.folder, scored)
     if job.misses_attention():
-        parts, other = _restore(job, device), job.reference
+        built, other = restore(job, device), job.reference
         record = records.Attention(
             run=job.identity,
             reference=other.identity if other else None,
-            divergence=attention.divergence(parts, _restore(other, device)) if other else [],
-            views=attention.views(parts),
+            divergence=attention.divergence(built, restore(other, device)) if other else [],
+            views=attention.views(built),
         )
         records.write(job.folder, record)

@@ -16,7 +16,7 @@ UNSCORED = -100  # cross_entropy's ignore_index
 @dataclass(frozen=True)
 class Sequences:
     tokens: Array  # (count, T), padded on the right
-    targets: Array  # (count, T) the next token where it is scored, else UNSCORED
+    targets: Array  # (count, T) what to predict on reading each token, or UNSCORED
     ids: Array  # (count, T)
     sizes: Array  # (count,) tokens before the padding
     spans: Array  # (count,) the size that the prompt and the longest answer it allows would have
@@ -40,38 +40,35 @@ def lay_out(
     ids: Sequential,
     rng: Generator,
     training: bool = False,
+    limit: int | None = None,
 ) -> Sequences | None:
-    """The examples as sequences, or None if they are too long to be given ids."""
-    prompts, answers = (np.asarray(part, dtype=np.int64) for part in examples)
-    start, separator, end = range(len(task.vocabulary), len(task.names))
-    if task.language_model:
-        question, reply = join(start, prompts), answers
-    else:
-        question, reply = join(start, prompts, separator), join(answers, end)
-    whole = join(question, reply)
-    if (whole == BLANK).any():
-        whole = np.take_along_axis(whole, (whole == BLANK).argsort(axis=1, kind="stable"), axis=1)
-    asked = (question != BLANK).sum(axis=1)
-    sizes = (whole != BLANK).sum(axis=1) - 1  # the last token is predicted but never read
-    longest_reply = task.bounds(length)[1] - task.language_model
-    spans = np.maximum(asked + longest_reply, sizes)
+    """The examples' first `limit` tokens, or None if they are too many to be given ids."""
+    first, second = (np.asarray(part, dtype=np.int64) for part in examples)
+    tokens, targets, spans = task.per_token((first, second), length)
+    sizes = (tokens[:, :limit] != BLANK).sum(axis=1)
+    spans = spans.clip(sizes, limit)
     if not ids.fits(width := int(spans.max())):
         return None
 
-    whole = np.pad(whole, [(0, 0), (0, max(0, width + 1 - whole.shape[1]))])
-    index = np.arange(width)
-    inside = index < sizes[:, None]
-    tokens = np.where(inside, whole[:, :width], end)
-    targets = np.where(inside & (index >= asked[:, None] - 1), whole[:, 1 : width + 1], UNSCORED)
-    return Sequences(
-        tokens, targets, ids.assign(rng, tokens, spans, length, training), sizes, spans
-    )
+    def padded(rows: Array, fill: int) -> Array:
+        rows = join(rows, np.full((len(rows), width), BLANK))[:, :width]
+        return np.where(rows == BLANK, fill, rows)
+
+    tokens, targets = padded(tokens, len(task.names) - 1), padded(targets, UNSCORED)
+    assigned = ids.assign(rng, tokens, spans, length, training)
+    return Sequences(tokens, targets, assigned, sizes, spans)
 
 
 def held_out(
-    task: Task, ids: Sequential, seed: int, count: int, length: int, test_set: str = "default"
+    task: Task,
+    ids: Sequential,
+    seed: int,
+    count: int,
+    length: int,
+    test_set: str = "default",
+    limit: int | None = None,
 ) -> Sequences | None:
     """Test sequences. They depend on the seed and the length, never on the scheme."""
-    rng = generator(seed, Stream.TEST_EXAMPLES, length)
+    rng, ids_rng = (generator(seed, s, length) for s in (Stream.TEST_EXAMPLES, Stream.TEST_IDS))
     examples = task.sample_test(rng, count, length, test_set)
-    return lay_out(task, examples, length, ids, generator(seed, Stream.TEST_IDS, length))
+    return lay_out(task, examples, length, ids, ids_rng, limit=limit)

@@ -5,6 +5,8 @@ a CUDA graph needs.
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +15,7 @@ from torch.func import functional_call, vmap
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from posbench.config import RunSettings
+from posbench.config.settings import RunSettings
 from posbench.schemes.base import Positions
 from posbench.tasks.base import Array
 from posbench.training.loop import Trainer, token_losses
@@ -31,7 +33,7 @@ class StackedTrainer(Trainer):
         if runs[0].model.dropout:
             raise CannotStack("dropout draws from one random stream")
         super().__init__(runs, device)
-        task = self.parts[0].task
+        task = self.built[0].task
         self.width = task.most_tokens(task.train_lengths)
         self.fixed = {  # a scheme's buffers and frozen weights
             name: torch.stack([model.state_dict()[name] for model in self.models])
@@ -64,19 +66,19 @@ class StackedTrainer(Trainer):
         losses = F.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
         return losses.sum() / (targets != UNSCORED).sum()
 
-    def _gradients(self) -> tuple[Tensor, Tensor]:
+    def _gradients(self, autocast: AbstractContextManager[Any]) -> tuple[Tensor, Tensor]:
         optimizer = self.optimizer
         flat = optimizer.weights.detach().requires_grad_()
         pieces = zip(optimizer.names, optimizer.shapes, flat.split(optimizer.sizes, 1), strict=True)
         weights = {name: piece.view(len(flat), *shape) for name, shape, piece in pieces}
-        with sdpa_kernel(SDPBackend.MATH):  # the one kernel that vmap batches on every device
+        with autocast, sdpa_kernel(SDPBackend.MATH):  # the one that vmap batches on every device
             losses = vmap(self._loss)(weights | self.fixed, self.inputs)
         return losses.detach(), torch.autograd.grad(losses.sum(), flat)[0]
 
     def _prove(self) -> None:
         """Each seed's first loss must be what it would be alone."""
         try:
-            stacked, _ = self._gradients()
+            stacked, _ = self._gradients(nullcontext())
         except Exception as error:  # vmap refuses data-dependent control flow in many ways
             raise CannotStack(str(error).partition("\n")[0]) from error
         with torch.no_grad():
@@ -88,8 +90,7 @@ class StackedTrainer(Trainer):
             raise CannotStack("a stacked seed's loss differs from its own")
 
     def _update(self) -> Tensor:
-        with self.autocast():
-            losses, gradients = self._gradients()
+        losses, gradients = self._gradients(self.autocast())
         self.optimizer.step(gradients, self.scalars)
         return losses
 

@@ -38,9 +38,9 @@ def has_weights(folder: Path) -> bool:
     return _metadata(folder / records.WEIGHTS) is not None
 
 
-def save_checkpoint(folder: Path, trainer: Trainer, seed: int, seconds: float) -> None:
+def save_checkpoint(folder: Path, trainer: Trainer, row: int, seconds: float) -> None:
     progress = {"step": str(trainer.step), "seconds": str(seconds)}
-    _write(folder / records.CHECKPOINT, trainer.state(seed), progress)
+    _write(folder / records.CHECKPOINT, trainer.state(row), progress)
 
 
 def checkpoint_progress(folder: Path) -> tuple[int, float]:
@@ -49,7 +49,7 @@ def checkpoint_progress(folder: Path) -> tuple[int, float]:
     return int(progress.get("step", 0)), float(progress.get("seconds", 0))
 
 
-def load_checkpoint(folder: Path, trainer: Trainer, seed: int) -> None:
+def load_checkpoint(folder: Path, trainer: Trainer, row: int) -> None:
     saved = load_file(folder / records.CHECKPOINT)
-    for name, tensor in trainer.state(seed).items():
+    for name, tensor in trainer.state(row).items():
         tensor.copy_(saved[name])

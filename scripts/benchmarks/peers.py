@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posbench.config import RunSettings
-from posbench.products import SWITCH
+from posbench.config.settings import RunSettings
+from posbench.schemes.base import CPU_MATMUL
 from posbench.training.optimizer import BETAS, rate
 from posbench.training.sequences import Sequences
 
@@ -21,11 +21,11 @@ NAMES = ("x-transformers", "transformers")
 
 
 @contextmanager
-def _default_products() -> Iterator[None]:
+def _default_matmul() -> Iterator[None]:
     """oneDNN, which posbench may choose, would slow the peers' fused attention."""
-    ours, SWITCH.fp32_precision = SWITCH.fp32_precision, "ieee"
+    ours, CPU_MATMUL.fp32_precision = CPU_MATMUL.fp32_precision, "ieee"
     yield
-    SWITCH.fp32_precision = ours
+    CPU_MATMUL.fp32_precision = ours
 
 
 def padded(sequences: Sequences) -> tuple[Tensor, Tensor]:
@@ -84,21 +84,23 @@ class Peer:
             self.model.parameters(), betas=BETAS, weight_decay=run.train.weight_decay, fused=True
         )
 
-    @_default_products()
+    @_default_matmul()
     def logits(self, tokens: Tensor) -> Tensor:
         """Padding is on the right, so the causal mask alone is enough."""
         return self.model(tokens, use_cache=False).logits if self.is_neox else self.model(tokens)
 
-    @_default_products()
+    @_default_matmul()
     def advance(self, tokens: Tensor, targets: Tensor) -> None:
         self.optimizer.param_groups[0]["lr"] = rate(self.settings, self.step)
         F.cross_entropy(self.logits(tokens).flatten(0, 1), targets.flatten()).backward()
-        torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.clip, foreach=True)
+        torch.nn.utils.clip_grad_norm_(
+            self.model.parameters(), self.settings.clip or torch.inf, foreach=True
+        )
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.step += 1
 
-    @_default_products()
+    @_default_matmul()
     @torch.inference_mode()
     def generate(self, prompts: Tensor, count: int) -> Tensor:
         self.model.eval()

@@ -15,8 +15,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import peers
 from benchmarks.timing import Figure, alternate, fastest, figure, medians, ratios
-from posbench.sweep import grid, plan
-from posbench.sweep.catalog import Catalog
+from posbench.config import request
+from posbench.sweep import plan
 from posbench.training import machine
 from posbench.training.assemble import assemble
 from posbench.training.batches import TrainingData
@@ -37,7 +37,7 @@ SORT = ("scheme=rope", "task=sort")
 
 
 def jobs(*overrides: str) -> list[Job]:
-    return plan.make(grid.read(overrides, Catalog()), Path()).jobs
+    return plan.make(request.read(overrides), Path()).jobs
 
 
 def stepper(name: str, *overrides: str) -> Callable[[], None]:
@@ -45,7 +45,7 @@ def stepper(name: str, *overrides: str) -> Callable[[], None]:
     trainer = Trainer([run], CPU)
     if name == OURS:
         return trainer.advance
-    peer = peers.Peer(name, run, len(trainer.parts[0].task.names))
+    peer = peers.Peer(name, run, len(trainer.built[0].task.names))
     batches = cycle([peers.padded(trainer.data[0].at(step)) for step in range(16)])
     return lambda: peer.advance(*next(batches))
 
@@ -86,9 +86,9 @@ def training(rounds: int) -> Iterator[Figure]:
 
 def scoring(rounds: int) -> Iterator[Figure]:
     job = jobs("scheme=rope", "task.train_length=20")[0]
-    parts, settings = assemble(job.settings), job.evaluations[0]
+    built, settings = assemble(job.settings), job.evaluations[0]
     lengths = settings.lengths or ()
-    tests = [held_out(parts.task, parts.ids, 0, settings.examples, n) for n in lengths]
+    tests = [held_out(built.task, built.ids, 0, settings.examples, n) for n in lengths]
     batches = [peers.padded(sequences) for sequences in tests if sequences]
 
     def by_generating(peer: peers.Peer) -> None:
@@ -97,9 +97,9 @@ def scoring(rounds: int) -> Iterator[Figure]:
             prompts = tokens[:, : tokens.shape[1] - answers.shape[1] + 1]
             (peer.generate(prompts, answers.shape[1]) == answers).all(dim=1).float().mean()
 
-    contenders: dict[str, Callable[[], object]] = {OURS: partial(evaluate, parts, 0, settings)}
+    contenders: dict[str, Callable[[], object]] = {OURS: partial(evaluate, built, 0, settings)}
     for name in peers.NAMES:
-        peer = peers.Peer(name, job.settings, len(parts.task.names))
+        peer = peers.Peer(name, job.settings, len(built.task.names))
         contenders[name] = partial(by_generating, peer)
     times = alternate(contenders, max(1, rounds // 3))
     speed = ratios(times[fastest(times, but=OURS)], times[OURS])
@@ -111,21 +111,21 @@ def _own_accuracy(steps: int) -> float:
     trainer = Trainer([job.settings], CPU)
     for _ in range(steps):
         trainer.advance()
-    parts = trainer.parts[0]
-    seen = replace(job.evaluations[0], lengths=tuple(parts.task.train_lengths))
-    return statistics.fmean(score.exact_match or 0 for score in evaluate(parts, 0, seen)[0])
+    built = trainer.built[0]
+    seen = replace(job.evaluations[0], lengths=tuple(built.task.train_lengths))
+    return statistics.fmean(score.exact_match or 0 for score in evaluate(built, 0, seen)[0])
 
 
 def _peer_accuracy(name: str, steps: int, lr: float) -> float:
     job = jobs(*SORT, f"train.steps={steps}", f"train.lr={lr}")[0]
-    run, parts = job.settings, assemble(job.settings)
-    peer = peers.Peer(name, run, len(parts.task.names))
-    data = TrainingData(parts.task, parts.ids, run.seed, run.train.batch_size)
+    run, built = job.settings, assemble(job.settings)
+    peer = peers.Peer(name, run, len(built.task.names))
+    data = TrainingData(built.task, built.ids, run.seed, run.train.batch_size)
     for step in range(steps):
         peer.advance(*peers.padded(data.at(step)))
     right = []
-    for length in parts.task.train_lengths:
-        sequences = held_out(parts.task, parts.ids, 0, job.evaluations[0].examples, length)
+    for length in built.task.train_lengths:
+        sequences = held_out(built.task, built.ids, 0, job.evaluations[0].examples, length)
         assert sequences
         tokens, targets = peers.padded(sequences)
         with torch.inference_mode():

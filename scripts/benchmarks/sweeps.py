@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks.steps import CPU, jobs
 from benchmarks.timing import Figure, alternate, figure, medians, ratios
-from posbench import records
+from posbench.records import results
 from posbench.sweep import resources
 from posbench.training.assemble import assemble
 from posbench.training.batches import TrainingData, to_batch
@@ -33,7 +33,7 @@ print(time.perf_counter() - started)
 class Sweep(NamedTuple):
     seconds: float
     peak_mib: float  # of all its processes together
-    results: records.Results
+    stored: results.Results
 
 
 def _mib(root: psutil.Process) -> float:
@@ -53,7 +53,7 @@ def _sweep(*arguments: str) -> Sweep:
             time.sleep(0.25)
         if process.returncode:
             raise RuntimeError(f"{command} exited with status {process.returncode}")
-        return Sweep(time.perf_counter() - started, peak, records.load([Path(out)]))
+        return Sweep(time.perf_counter() - started, peak, results.load([Path(out)]))
 
 
 def _bare_loops(count: int) -> float:
@@ -77,8 +77,8 @@ def workers(rounds: int) -> Iterator[Figure]:
 
 def _data_seconds(steps: int, *overrides: str) -> float:
     run = jobs(*overrides)[0].settings
-    parts = assemble(run)
-    data = TrainingData(parts.task, parts.ids, run.seed, run.train.batch_size)
+    built = assemble(run)
+    data = TrainingData(built.task, built.ids, run.seed, run.train.batch_size)
     started = time.perf_counter()
     for step in range(steps):
         to_batch(data.at(step), CPU, packed=True)
@@ -89,7 +89,7 @@ def overhead(rounds: int) -> Iterator[Figure]:
     """Everything but the model's own training and scoring, idle cores at the end included."""
     sweep, cores = _sweep("experiment=quick"), resources.cores()
     model = data = 0.0
-    for run, evaluation in sweep.results.scored():
+    for run, evaluation in sweep.stored.scored():
         task, steps = run.settings["task"]["_name_"], run.settings["train"]["steps"]
         data += _data_seconds(steps, "experiment=quick", "scheme=nope", f"task={task}")
         model += run.seconds + evaluation.seconds

@@ -1,30 +1,31 @@
-"""Typed settings, and the checks on them that need no scheme or task. Defaults live in conf/."""
+"""Typed settings, and the checks on them that need no scheme or task. Defaults live in conf/.
 
-from dataclasses import dataclass, replace
-from functools import cache
-from typing import Annotated, Any, Literal, TypeVar, get_type_hints
+A field with a default here was added after the first release, and that default gives the earlier
+behaviour. At that value it is left out of the record, so earlier runs keep their identity.
+"""
 
-from pydantic import Field
+from typing import Annotated, Any, Literal, Self
 
-from posbench.components import Component
-from posbench.errors import BadInput, unknown
-from posbench.validation import Count, Fraction, Length, NonNegative, Positive, Seed, checked
+from pydantic import AfterValidator, Field, model_validator
 
-MAX_RUNS = 20_000
-MAX_TOKENS = 32_768  # in one sequence
-MAX_BATCH_TOKENS = 2**24
-MAX_WEIGHTS = 2_000_000_000
+from posbench.config.components import Component
+from posbench.errors import BadInput
+from posbench.validation import (
+    MAX_WEIGHTS,
+    Count,
+    Fraction,
+    Length,
+    NonNegative,
+    Positive,
+    Seed,
+    Settings,
+)
 
 # Raise this when a change to the model, batches or optimizer changes trained weights.
 TRAINER_VERSION = 1
 
-# Settings added after the first release, each with the value that gives the earlier behaviour.
-# At that value a setting is left out of the record, so earlier runs keep their identity.
-ADDED_SETTINGS: dict[str, Any] = {}
 
-
-@dataclass(frozen=True)
-class ModelSettings:
+class ModelSettings(Settings):
     kind: Literal["transformer", "hybrid", "recurrent"]
     width: Count
     layers: Annotated[Count, Field(le=1024)]
@@ -39,7 +40,8 @@ class ModelSettings:
     dropout: Annotated[Fraction, Field(lt=1)]
     attention_every: Count | None
 
-    def __post_init__(self) -> None:
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
         if self.head_size is None and self.width % self.heads:
             raise BadInput(
                 f"model.heads={self.heads} does not divide model.width={self.width}. "
@@ -61,6 +63,7 @@ class ModelSettings:
                 f"model.width={self.width} and model.layers={self.layers} make about "
                 f"{self.block_weights:,} weights; the limit is {MAX_WEIGHTS:,}."
             )
+        return self
 
     @property
     def head_width(self) -> int:
@@ -83,13 +86,12 @@ class ModelSettings:
         mixing = 2 * (self.heads + self.key_heads) * self.head_width
         return self.layers * self.width * (mixing + 2 * self.mlp_ratio * self.width)
 
-    def canonical(self) -> "ModelSettings":
+    def canonical(self) -> Self:
         """One spelling per model, whether a size was given or left to its default."""
-        return replace(self, head_size=self.head_width, kv_heads=self.key_heads)
+        return self.model_copy(update={"head_size": self.head_width, "kv_heads": self.key_heads})
 
 
-@dataclass(frozen=True)
-class TrainSettings:
+class TrainSettings(Settings):
     steps: Count
     batch_size: Annotated[Count, Field(le=65_536)]
     lr: Positive
@@ -97,12 +99,11 @@ class TrainSettings:
     muon_ratio: Positive
     weight_decay: NonNegative
     warmup: Fraction
-    clip: Positive
+    clip: Positive | None
     precision: Literal["float32", "bfloat16"]
 
 
-@dataclass(frozen=True)
-class EvalSettings:
+class EvalSettings(Settings):
     lengths: Annotated[tuple[Length, ...], Field(min_length=1)] | None
     examples: Annotated[Count, Field(le=100_000)]
     extension: Literal["none", "linear", "ntk", "dynamic", "yarn"]
@@ -110,18 +111,16 @@ class EvalSettings:
     test_set: str
 
     def stored(self) -> dict[str, Any]:
-        return _without_added("eval", vars(self) | {"lengths": list(self.lengths or ())})
+        return self.model_dump(mode="json", exclude_defaults=True)
 
 
-@dataclass(frozen=True)
-class LauncherSettings:
+class LauncherSettings(Settings):
     kind: Literal["local", "slurm"]
     checkpoint_seconds: Positive
     stack: Count
     cuda_graphs: bool
 
 
-@dataclass(frozen=True)
 class SlurmSettings(LauncherSettings):
     partition: str | None
     account: str | None
@@ -133,19 +132,19 @@ class SlurmSettings(LauncherSettings):
     wait: bool
 
 
-@dataclass(frozen=True)
-class WandbSettings:
+class WandbSettings(Settings):
     mode: Literal["offline", "online", "disabled"]
     project: str
     entity: str | None
 
-    def __post_init__(self) -> None:
+    @model_validator(mode="after")
+    def _names_a_project(self) -> Self:
         if not self.project or set(self.project) & set("/\\#?%:"):
             raise BadInput(f"wandb.project='{self.project}' must be a name without / \\ # ? % :")
+        return self
 
 
-@dataclass(frozen=True)
-class ShowSettings:
+class ShowSettings(Settings):
     length: Length | None
     examples: Annotated[Count, Field(le=100)]
     context: Annotated[int, Field(ge=1, le=2**40)] | None
@@ -153,48 +152,47 @@ class ShowSettings:
     vocabulary: Count | None
 
 
-@dataclass(frozen=True)
-class RunSettings:
+class SweepSettings(Settings):
+    """What a sweep has one of. None of it is part of a run's identity."""
+
+    device: Literal["auto", "cpu", "cuda"]
+    launcher: LauncherSettings
+    wandb: WandbSettings
+    show: ShowSettings
+
+
+class RunSettings(Settings):
     """Everything that determines a run's weights."""
 
     scheme: Component
     positions: Component
     task: Component
-    model: ModelSettings
+    model: Annotated[ModelSettings, AfterValidator(ModelSettings.canonical)]
     train: TrainSettings
     seed: Seed
 
     def stored(self) -> dict[str, Any]:
-        groups = {
+        return {
             "scheme": self.scheme.stored(),
             "positions": self.positions.stored(),
             "task": self.task.stored(),
-            "model": dict(vars(self.model)),
-            "train": dict(vars(self.train)),
+            "model": self.model.model_dump(exclude_defaults=True),
+            "train": self.train.model_dump(exclude_defaults=True),
+            "seed": self.seed,
+            "trainer": TRAINER_VERSION,
         }
-        kept = {group: _without_added(group, values) for group, values in groups.items()}
-        return kept | {"seed": self.seed, "trainer": TRAINER_VERSION}
 
 
-def _without_added(group: str, values: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: value
-        for key, value in values.items()
-        if ADDED_SETTINGS.get(f"{group}.{key}", ...) != value
-    }
+SECTIONS: dict[str, type[Settings]] = {
+    "model": ModelSettings,
+    "train": TrainSettings,
+    "eval": EvalSettings,
+    "launcher": LauncherSettings,
+    "wandb": WandbSettings,
+    "show": ShowSettings,
+}
 
 
-Settings = TypeVar("Settings")
-
-
-@cache
-def _annotations(kind: type) -> dict[str, Any]:
-    return get_type_hints(kind, include_extras=True)
-
-
-def parse(kind: type[Settings], group: str, values: dict[str, Any]) -> Settings:
-    """One group's plain values as its dataclass."""
-    hints = _annotations(kind)  # type: ignore[arg-type]
-    if extra := sorted(values.keys() - hints.keys()):
-        raise unknown("key", f"{group}.{extra[0]}", [f"{group}.{key}" for key in hints])
-    return kind(**{key: checked(f"{group}.{key}", values.get(key), hints[key]) for key in hints})
+def section_type(section: str, values: dict[str, Any]) -> type[Settings]:
+    is_slurm = section == "launcher" and str(values.get("kind")).lower() == "slurm"
+    return SlurmSettings if is_slurm else SECTIONS[section]

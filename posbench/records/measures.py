@@ -1,5 +1,6 @@
 """The numbers that one evaluation of one run comes down to."""
 
+from dataclasses import dataclass
 from itertools import accumulate, groupby, takewhile
 from statistics import fmean
 from typing import Any
@@ -8,6 +9,35 @@ from posbench.records import Evaluation, Run, Score
 
 THRESHOLD = 0.9  # exact match at which a length counts as solved
 SPIKE = 0.5  # nats that the training loss must rise above its lowest so far
+
+
+@dataclass(frozen=True)
+class Metric:
+    """What a task is judged by, and how its tables and figures name and show that."""
+
+    score: str  # at one length
+    seen: str
+    unseen: str
+    label: str
+    length_label: str
+    by_length: str
+
+
+EXACT_MATCH = Metric(
+    "exact_match", "seen", "unseen", "exact match", "length", "Exact match by length"
+)
+LOSS = Metric(
+    "loss",
+    "seen_loss",
+    "unseen_loss",
+    "loss (nats)",
+    "bytes of context",
+    "Loss by position, in bins,",
+)
+
+
+def metric_of(run: Run) -> Metric:
+    return LOSS if run.language_model else EXACT_MATCH
 
 
 def _mean(scores: list[Score], metric: str) -> float | None:
@@ -50,7 +80,7 @@ def measure(run: Run, evaluation: Evaluation) -> dict[str, Any]:
         "learned": None,
         "spikes": spikes(run),
     }
-    if run.language_model:
+    if metric_of(run) is LOSS:
         return measures
     if run.status == "diverged":
         return measures | {"learned": False}

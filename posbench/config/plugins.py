@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import os
 import sys
 import traceback
 from functools import cache
@@ -11,6 +12,22 @@ from types import ModuleType
 from typing import Any
 
 from posbench.errors import BadInput, unknown
+
+_added_folders: list[str] = []  # to sys.path, so that a plug-in can import the files beside it
+
+
+def forget() -> None:
+    """Make the next use read plug-ins anew: in a notebook, one is edited between two calls."""
+    for cached in (_source, _load_file, load_class, source_digest):
+        cached.cache_clear()
+    while _added_folders:
+        folder = _added_folders.pop()
+        sys.path[:] = [entry for entry in sys.path if entry != folder]
+        for name, module in list(sys.modules.items()):
+            beside = str(Path(folder, name.partition(".")[0]))
+            file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+            if str(file).startswith((f"{beside}.py", f"{beside}{os.sep}")):
+                del sys.modules[name]
 
 
 def _find(module: str, folders: tuple[Path, ...]) -> Path | None:
@@ -30,7 +47,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         return f"SyntaxError: {error.msg} ({Path(error.filename or '').name}, line {error.lineno})"
     frames = traceback.extract_tb(error.__traceback__)
-    ours = (str(Path(__file__).parent), sys.prefix, sys.base_prefix, "<")
+    ours = (str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix, "<")
     frame = next((f for f in reversed(frames) if not f.filename.startswith(ours)), None)
     place = f" ({Path(frame.filename).name}, line {frame.lineno})" if frame else ""
     message = str(error).strip().partition("\n")[0]
@@ -43,7 +60,8 @@ def _load_file(path: Path, folders: tuple[Path, ...]) -> ModuleType:
     module = ModuleType(f"posbench_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    sys.path.extend(str(folder) for folder in folders if str(folder) not in sys.path)
+    _added_folders.extend(new := [str(each) for each in folders if str(each) not in sys.path])
+    sys.path.extend(new)
     # Cached bytecode is matched by size and whole seconds, so it can outlive a quick edit.
     before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
@@ -56,8 +74,8 @@ def _load_file(path: Path, folders: tuple[Path, ...]) -> ModuleType:
 @cache
 def load_class(target: str, folders: tuple[Path, ...]) -> Any:
     module_name, _, class_name = target.rpartition(".")
-    if not module_name:
-        raise BadInput(f"_target_: {target} should be file.Class, such as mine.{target}.")
+    if module_name in ("", "__main__"):  # a worker cannot import a script or a notebook
+        raise BadInput(f"_target_: {target} should be file.Class, such as mine.{class_name}.")
     path = _find(module_name, folders)
     try:
         module = _load_file(path, folders) if path else import_module(module_name)

@@ -4,14 +4,16 @@ from pathlib import Path
 
 from rich.console import Console
 
-from posbench import dashboard, records
 from posbench.errors import BadInput
+from posbench.records import results as stored
+from posbench.records.measures import metric_of
 from posbench.terminal import say
+from posbench.tracking import dashboard
 
 
 def sync(folder: Path, console: Console) -> bool:
     """Whether everything arrived."""
-    results = records.load([folder])
+    results = stored.load([folder])
     for problem in results.problems:
         say(console, problem, "yellow")
     if not (scored := results.scored()):
@@ -21,15 +23,10 @@ def sync(folder: Path, console: Console) -> bool:
         raise BadInput("WANDB_MODE=disabled leaves nothing to sync to. Unset it.")
 
     with dashboard.Dashboard(folder, settings, console, or_offline=False) as board:
-        board.headers = dashboard.headers([(run.settings, each.settings) for run, each in scored])
+        board.expect([(run.settings, each.settings) for run, each in scored])
         for run, evaluation in scored:
             board.replay(run, evaluation)
-        tasks = {
-            run.settings["task"]["_name_"]: ["loss"]
-            if run.language_model
-            else ["exact_match", "loss"]
-            for run, _ in scored
-        }
+        tasks = {run.settings["task"]["_name_"]: metric_of(run).score for run, _ in scored}
         name = f"posbench {folder.resolve().name}"
         board.send({"do": "workspace", "name": name, "tasks": dict(sorted(tasks.items()))})
 

@@ -168,16 +168,16 @@ def workspace(entity: Any, project: str, message: Message) -> Any:
     from wandb_workspaces import workspaces
     from wandb_workspaces.reports.v2 import LinePlot
 
-    def section(task: str, metrics: list[str]) -> Any:
-        axes = [*(("length", metric) for metric in metrics), ("step", "train_loss")]
-        panels: list[Any] = [LinePlot(title=y, x=x, y=[_metric(task, y)]) for x, y in axes]
+    def section(task: str, score: str) -> Any:
+        axes = {score: "length", "loss": "length", "train_loss": "step"}
+        panels: list[Any] = [LinePlot(title=y, x=x, y=[_metric(task, y)]) for y, x in axes.items()]
         return workspaces.Section(name=task, panels=panels, is_open=True)
 
     return workspaces.Workspace(
         entity=entity,
         project=project,
         name=message["name"],
-        sections=[section(task, metrics) for task, metrics in message["tasks"].items()],
+        sections=[section(task, score) for task, score in message["tasks"].items()],
         runset_settings=workspaces.RunsetSettings(groupby=[workspaces.Metric("Group")]),
     )
 

@@ -8,9 +8,6 @@ import json
 import os
 import re
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -20,6 +17,8 @@ from posbench.errors import BadInput
 
 # Raise this, add a migration to `parse` and store a fixture whenever an old reader would misread.
 FORMAT = 1
+# Raise this when a change to scoring changes scores, and say in `is_outdated` which ones.
+SCORER_VERSION = 2
 
 RUN = "run.json"
 FAILURE = "failure.json"
@@ -39,6 +38,10 @@ class _Fields(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="allow")
 
 
+class _Record(_Fields):
+    format: int = FORMAT
+
+
 class Curve(_Fields):
     step: list[int]
     loss: list[float]  # the mean since the previous point
@@ -52,15 +55,14 @@ class Cost(_Fields):
     table_bytes: int  # float32, over the ids of the default evaluation
 
 
-class Run(_Fields):
-    format: int = FORMAT
+class Run(_Record):
     kind: Literal["run"] = "run"
     run: Digest
     settings: dict[str, Any]
     locations: dict[str, Any]  # where the task's data was; not part of the identity
     status: Literal["ok", "diverged"]
     assisted: bool
-    language_model: bool
+    language_model: bool  # whether its task is scored by loss, and not by exact match
     cost: Cost
     curve: Curve
     seconds: float
@@ -95,9 +97,9 @@ class Mistake(_Fields):
     produced: list[str]
 
 
-class Evaluation(_Fields):
-    format: int = FORMAT
+class Evaluation(_Record):
     kind: Literal["evaluation"] = "evaluation"
+    scorer: int = 1
     run: Digest
     settings: dict[str, Any]
     default_lengths: bool
@@ -114,6 +116,12 @@ class Evaluation(_Fields):
         return self
 
     @property
+    def is_outdated(self) -> bool:
+        """Scorer 1 drew other text for a run that was out of range at only some lengths."""
+        by_loss = any(s.status == "ok" and s.exact_match is None for s in self.scores)
+        return self.scorer < 2 and by_loss and self.scores[-1].status == "out_of_range"
+
+    @property
     def file_name(self) -> str:
         return evaluation_file(self.settings)
 
@@ -124,8 +132,7 @@ class AttentionView(_Fields):
     distances: list[float]  # the answer tokens' attention by distance, over all layers and heads
 
 
-class Attention(_Fields):
-    format: int = FORMAT
+class Attention(_Record):
     kind: Literal["attention"] = "attention"
     run: Digest
     reference: Digest | None  # the NoPE run of another seed that `divergence` is measured from
@@ -137,8 +144,7 @@ class Attention(_Fields):
         return attention_file(self.reference)
 
 
-class Failure(_Fields):
-    format: int = FORMAT
+class Failure(_Record):
     kind: Literal["failure"] = "failure"
     run: Digest
     label: str
@@ -149,10 +155,9 @@ class Failure(_Fields):
         return FAILURE
 
 
-class Sweep(_Fields):
+class Sweep(_Record):
     """What a command asked for. It is stored before anything trains, claims included."""
 
-    format: int = FORMAT
     kind: Literal["sweep"] = "sweep"
     command: list[str]  # without the folders, which are particular to one machine
     uses_config_dir: bool = False
@@ -247,100 +252,3 @@ def read_if_whole(path: Path) -> Any:
         return parse(path.read_bytes(), str(path))
     except (FileNotFoundError, NotADirectoryError, Damaged):
         return None
-
-
-@dataclass
-class Results:
-    """Everything in some folders. A record that is found twice counts once."""
-
-    runs: dict[str, Run] = field(default_factory=dict)
-    evaluations: dict[str, dict[str, Evaluation]] = field(default_factory=lambda: defaultdict(dict))
-    attention: dict[str, dict[str, Attention]] = field(default_factory=lambda: defaultdict(dict))
-    failures: dict[str, Failure] = field(default_factory=dict)
-    sweeps: dict[str, Sweep] = field(default_factory=dict)
-    folders: dict[str, Path] = field(default_factory=dict)  # of each run
-    problems: list[str] = field(default_factory=list)
-
-    def add(self, record: Record, folder: Path) -> None:
-        match record:
-            case Run():
-                self.runs.setdefault(record.run, record)
-                self.folders.setdefault(record.run, folder)
-            case Evaluation():
-                self.evaluations[record.run].setdefault(record.file_name, record)
-            case Attention():
-                self.attention[record.run].setdefault(record.file_name, record)
-            case Failure():
-                self.failures.setdefault(record.run, record)
-            case Sweep():
-                self.sweeps.setdefault(record.file_name, record)
-
-    def attention_of(self, run: str) -> Attention | None:
-        """One with a reference, if the run has any."""
-        return max(self.attention[run].values(), key=lambda a: a.reference or "", default=None)
-
-    def scored(self) -> list[tuple[Run, Evaluation]]:
-        """Every evaluation with its run, in an order that does not depend on how they were read."""
-        return [
-            (run, evaluation)
-            for identity, run in sorted(self.runs.items())
-            for _, evaluation in sorted(self.evaluations[identity].items())
-        ]
-
-
-def _contents(folder: Path) -> Iterator[tuple[bytes, str, Path]]:
-    oldest_first = sorted(folder.glob("sweeps/*.json"), key=os.path.getmtime)
-    for path in [*oldest_first, *sorted(folder.glob("runs/*/*.json"))]:
-        try:
-            if not path.name.startswith("."):  # such as the ._ twins in archives made on macOS
-                yield path.read_bytes(), str(path), path.parent
-        except FileNotFoundError:  # a running sweep has just cleared a failure
-            continue
-    if (folder / PACKED).is_file():
-        for number, line in enumerate((folder / PACKED).read_bytes().splitlines(), 1):
-            if line.strip():
-                yield line, f"{folder / PACKED}, line {number},", folder
-
-
-def is_sweep(folder: Path) -> bool:
-    return any((folder / name).exists() for name in ("runs", "sweeps", PACKED))
-
-
-def load(folders: Iterable[Path]) -> Results:
-    results = Results()
-    for folder in folders:
-        if not is_sweep(folder):
-            inside = sorted(str(path) for path in folder.glob("*") if is_sweep(path))
-            reason = "holds no posbench results" if folder.exists() else "does not exist"
-            raise BadInput(
-                f"{folder} {reason}." + (f" Did you mean {inside[0]}?" if inside else "")
-            )
-        for content, where, parent in _contents(folder):
-            try:
-                results.add(parse(content, where), parent)
-            except (Damaged, TooNew) as problem:
-                results.problems.append(str(problem))
-    return results
-
-
-def pack(results: Results, folder: Path) -> None:
-    """Write the compact, published form: one file, no weights, no paths."""
-
-    def without_path(word: str) -> str:
-        key, _, value = word.partition("=")
-        return f"{key}=PATH" if "/" in value or "\\" in value else word
-
-    records: list[Record] = [
-        sweep.model_copy(update={"command": list(map(without_path, sweep.command)), "wandb": {}})
-        for sweep in results.sweeps.values()  # oldest first, as they were read
-    ]
-    for identity, run in sorted(results.runs.items()):
-        records.append(run.model_copy(update={"locations": {}}))
-        records += [record for _, record in sorted(results.evaluations[identity].items())]
-        records += [record for _, record in sorted(results.attention[identity].items())]
-    # Only the kind of error is kept, since its message may hold a path.
-    records += [
-        failure.model_copy(update={"error": failure.error.partition(":")[0]})
-        for _, failure in sorted(results.failures.items())
-    ]
-    write_bytes(folder / PACKED, "".join(f"{r.model_dump_json()}\n" for r in records).encode())

@@ -1,6 +1,6 @@
 """What goes to Weights & Biases, and the process that it goes through.
 
-W&B runs in a process of its own (`tracking.py`), fed JSON lines, so nothing that it does can hang
+W&B runs in a process of its own (`tracker.py`), fed JSON lines, so nothing that it does can hang
 a sweep or cost a result. Each evaluation of a run is one W&B run, whose id follows from both.
 """
 
@@ -14,17 +14,16 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from rich.console import Console
 
-from posbench import naming, records
-from posbench.config import WandbSettings, parse
-from posbench.report.measures import measure
+from posbench import records
+from posbench.config.settings import WandbSettings
+from posbench.records import variants
+from posbench.records.measures import measure
+from posbench.records.results import Results
 from posbench.terminal import say
-
-if TYPE_CHECKING:
-    from posbench.training.job import Job
 
 PATIENCE_SECONDS = 20  # without a sign of life from the tracker, once the sweep is over
 
@@ -32,37 +31,18 @@ Message = dict[str, Any]
 Settings = dict[str, Any]
 
 
-def settings_for(results: records.Results, mode: str | None = None) -> WandbSettings:
+def settings_for(results: Results, mode: str | None = None) -> WandbSettings:
     """The environment's choices, else those that the sweep was last run with."""
     values = {"mode": "offline", "project": "posbench", "entity": None}
     for sweep in results.sweeps.values():
         values |= {key: sweep.wandb[key] for key in values if key in sweep.wandb}
     values["mode"] = mode or values["mode"]
     values |= {key: value for key in values if (value := os.environ.get(f"WANDB_{key.upper()}"))}
-    return parse(WandbSettings, "wandb", values)
+    return WandbSettings.parse(values, "wandb")
 
 
 def _identity(settings: Settings, evaluation: Settings) -> str:
     return f"{records.digest(settings)}-{records.digest(evaluation)[:6]}"
-
-
-def headers(pairs: Sequence[tuple[Settings, Settings]]) -> dict[str, Message]:
-    """The name, group and flat config of each (run, evaluation), by its W&B id."""
-    rows = [naming.flatten(*pair) for pair in pairs]
-    described = zip(pairs, rows, naming.task_names(rows), naming.variant_names(rows), strict=True)
-    found = {}
-    for pair, row, task, variant in described:
-        # From the settings, not the name, so that seeds added by a later sweep join the group.
-        family = records.digest(row | {"seed": None})[:6]
-        found[_identity(*pair)] = {
-            "id": _identity(*pair),
-            "name": f"{task} / {variant} / seed {row['seed']}"[:128],
-            "group": f"{row['task'][:48]}-{row['scheme'][:48]}-{family}",
-            "task": row["task"],
-            # W&B reads a dot as nesting, so `scheme` and `scheme.base` cannot both be keys.
-            "config": {key.replace(".", "/"): value for key, value in row.items()},
-        }
-    return found
 
 
 def _curve(curve: records.Curve) -> list[tuple[int, float]]:
@@ -83,7 +63,7 @@ class Dashboard:
         if settings.mode == "disabled":
             return
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "posbench.tracking"],
+            [sys.executable, "-P", "-m", "posbench.tracking.tracker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -112,9 +92,20 @@ class Dashboard:
         if self.process and self.process.poll() is None:
             self.outbox.put(message)
 
-    def expect(self, jobs: Sequence["Job"]) -> None:
-        pairs = [(job.settings.stored(), each.stored()) for job in jobs for each in job.evaluations]
-        self.headers = headers(pairs) if self.process else {}
+    def expect(self, pairs: Sequence[tuple[Settings, Settings]]) -> None:
+        """Gives each (run, evaluation) its name, group and flat config."""
+        rows = [variants.flatten(*pair) for pair in pairs if self.process]
+        for pair, row, label in zip(pairs, rows, variants.labels(rows), strict=False):
+            # From the settings, not the name, so that seeds added by a later sweep join the group.
+            family = records.digest(row | {"seed": None})[:6]
+            self.headers[_identity(*pair)] = {
+                "id": _identity(*pair),
+                "name": label[:128],
+                "group": f"{row['task'][:48]}-{row['scheme'][:48]}-{family}",
+                "task": row["task"],
+                # W&B reads a dot as nesting, so `scheme` and `scheme.base` cannot both be keys.
+                "config": {key.replace(".", "/"): value for key, value in row.items()},
+            }
 
     def replay(self, run: records.Run, evaluation: records.Evaluation) -> None:
         identity = _identity(run.settings, evaluation.settings)
@@ -125,21 +116,13 @@ class Dashboard:
             "scores": [score.model_dump() for score in evaluation.scores if score.status == "ok"],
             "summary": {key: value for key, value in summary.items() if value is not None},
         }
-        self.send(self.headers[identity] | message)
+        self.send(self.headers.get(identity, {}) | message)
 
-    def handle(self, kind: str, job: "Job", value: Any) -> None:
-        """A worker's event. Only an online run streams; an offline one is written when it ends."""
-        if not self.process or not job.evaluations:
-            return
-        if kind == "done" and (run := job.record()):
-            for evaluation in filter(None, map(job.evaluation_record, job.evaluations)):
-                self.replay(run, evaluation)
-        elif self.streams and kind in ("progress", "failed"):
-            header = self.headers[_identity(job.settings.stored(), job.evaluations[0].stored())]
-            if kind == "failed":
-                self.send(header | {"do": "fail"})
-            else:  # the curve's last point is still being averaged
-                self.send(header | {"do": "stream", "curve": _curve(value)[:-1]})
+    def stream(self, run: Settings, evaluation: Settings, curve: records.Curve | None) -> None:
+        """The curve so far, whose last point is still being averaged, or None for a failed run."""
+        if self.streams:
+            message = {"do": "stream", "curve": _curve(curve)[:-1]} if curve else {"do": "fail"}
+            self.send(self.headers[_identity(run, evaluation)] | message)
 
     def count(self, kind: str) -> int:
         return sum(kind in reply for reply in self.replies)

@@ -2,19 +2,17 @@
 
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-from posbench.validation import Length, Positive
+from posbench.validation import Length, Positive, Settings
 
 # Dotted settings, each with the value or the list of values that a run must have.
 Selector = dict[str, Any]
 ByLength = Literal["unseen", "seen", "unseen_loss", "seen_loss"]
 
 
-class Claim(BaseModel):
+class Claim(Settings):
     """Every variant in `group` against every variant in `against`, on the runs in `where`."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     claim: Annotated[str, Field(min_length=1)]
     source: str = ""
@@ -22,7 +20,7 @@ class Claim(BaseModel):
     between: tuple[Length, Length] | None = None  # only these lengths count, ends included
     group: Annotated[Selector, Field(min_length=1)]
     against: Annotated[Selector, Field(min_length=1)]
-    where: Selector = {}
+    where: Selector = Field(default_factory=dict)
     direction: Literal["higher", "lower"] | None = None
     margin: Positive | None = None  # the two are equivalent within this
     relative: bool = False  # effect and margin as shares of `against`
@@ -38,8 +36,6 @@ class Claim(BaseModel):
         return self
 
 
-class PaperRanking(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class PaperRanking(Settings):
     source: str
     mrr: dict[str, float]  # by variant name, or else by scheme

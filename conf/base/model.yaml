@@ -1,0 +1,14 @@
+# Every model starts from these values.
+kind: transformer
+width: 64
+layers: 4
+heads: 4
+head_size: null # width over heads
+kv_heads: null # as many as heads; fewer gives grouped-query attention
+mlp_ratio: 4
+activation: relu
+qk_norm: false
+parallel: false # attention and MLP side by side
+tie_embeddings: false
+dropout: 0
+attention_every: null # for kind hybrid

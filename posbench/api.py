@@ -1,0 +1,214 @@
+"""Everything that posbench does, as functions. The command line is a client of these.
+
+Each imports what it needs, so that `import posbench` is quick and a report never loads torch.
+"""
+
+from __future__ import annotations
+
+import shlex
+import warnings
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from posbench import terminal
+from posbench.errors import BadInput, NotApplicable, RunsFailed, choose
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from posbench.config.request import Request
+    from posbench.sweep.plan import Plan
+    from posbench.training.trained import TrainedModel
+
+Place = str | PathLike[str]
+Overrides = Sequence[str] | str  # one string is split as a shell would
+
+
+def request(
+    overrides: Overrides,
+    config_dir: Place | None = None,
+    config_name: str | None = None,
+    otherwise: str | None = None,
+) -> Request:
+    from posbench.config.request import read
+
+    texts = shlex.split(overrides) if isinstance(overrides, str) else overrides
+    return read(texts, config_dir, config_name, otherwise)
+
+
+def _carry_out(plan: Plan, jobs: int | None, dry_run: bool, fail_fast: bool) -> pd.DataFrame:
+    from posbench.sweep import launch
+
+    console = terminal.stdout()
+    if dry_run:
+        return launch.dry_run(plan, console)
+    if jobs is not None and jobs < 1:
+        raise BadInput(f"jobs={jobs} should be 1 or more.")
+    progress = launch.launch(plan, console, jobs, fail_fast)
+
+    from posbench.report import screen
+
+    table = screen.show_runs(console, [pair for job in plan.jobs for pair in job.scored()])
+    failed, left = len(progress.failed), len(progress.jobs) - len(progress.finished)
+    counts = f"{failed} failed and {left - failed} unfinished"
+    if left:
+        terminal.say(console, f"\n{counts}. The same command takes them up again.", "bold")
+    terminal.say(console, f"\nNext: posbench report {shlex.quote(str(plan.folder))}")
+    if failed:
+        raise RunsFailed(f"{counts} in {plan.folder}, where each has its traceback.", table)
+    return table
+
+
+def run(
+    overrides: Overrides = (),
+    out: Place | None = None,
+    jobs: int | None = None,
+    *,
+    config_dir: Place | None = None,
+    config_name: str | None = None,
+    dry_run: bool = False,
+    fail_fast: bool = False,
+) -> pd.DataFrame:
+    """Train and score a grid, skipping finished runs, and return its `by_length` table.
+
+    Raises `BadInput` before anything trains, and `RunsFailed` once the other runs have ended.
+    A dry run lists the runs and returns None.
+    """
+    from posbench.sweep import processes
+
+    asked = request(overrides, config_dir, config_name, otherwise="experiment=quick")
+    if not dry_run:
+        processes.warm_up()
+
+    from posbench.sweep import plan
+
+    made = plan.make(asked, Path(out or Path("results", asked.name)))
+    return _carry_out(made, jobs, dry_run, fail_fast)
+
+
+def evaluate(
+    dir: Place,
+    overrides: Overrides = (),
+    jobs: int | None = None,
+    *,
+    attention: bool = False,
+    config_dir: Place | None = None,
+    config_name: str | None = None,
+    dry_run: bool = False,
+    fail_fast: bool = False,
+) -> pd.DataFrame:
+    """As `run`, but it scores a sweep's saved weights and trains nothing."""
+    from posbench.sweep import processes
+
+    asked = request(overrides, config_dir, config_name)
+    if not dry_run:
+        processes.warm_up()
+
+    from posbench.sweep import rescore
+
+    return _carry_out(rescore.make(asked, Path(dir), attention), jobs, dry_run, fail_fast)
+
+
+def report(dirs: Sequence[Place] = (), out: Place | None = None, focus: str | None = None) -> None:
+    """Write a report's tables, figures and page, and print it."""
+    from posbench.report import command
+
+    command.report(list(map(Path, dirs)), Path(out) if out else None, focus, terminal.stdout())
+
+
+def config_text(
+    overrides: Overrides = (),
+    config_dir: Place | None = None,
+    config_name: str | None = None,
+    resolve: bool = False,
+) -> str:
+    """The composed config as YAML. Of a sweep, it is the first."""
+    from omegaconf import OmegaConf
+
+    from posbench.config import grid
+
+    asked = request(overrides, config_dir, config_name, otherwise="experiment=quick")
+    first, *rest = grid.expand(asked, adds_freely=True)
+    values = {key: first.section(key) for key in first.values} if resolve else first.values
+    varying = [key for key in values if any(p.values.get(key) != first.values[key] for p in rest)]
+    note = f"# The first of {len(rest) + 1:,} configs, which differ in: {', '.join(varying)}\n"
+    return note * bool(varying) + OmegaConf.to_yaml(values)
+
+
+def show(
+    overrides: Overrides = (), config_dir: Place | None = None, config_name: str | None = None
+) -> None:
+    """Print a task's examples and ids, and what a scheme costs."""
+    asked = request(overrides, config_dir, config_name)
+
+    from posbench.probes import showing
+
+    showing.show(asked, terminal.stdout())
+
+
+def check(
+    overrides: Overrides = (), config_dir: Place | None = None, config_name: str | None = None
+) -> bool:
+    """Whether the schemes and tasks are free of the faults that spoil a comparison."""
+    asked = request(overrides, config_dir, config_name)
+
+    from posbench.probes import checking
+
+    return checking.check(asked, terminal.stdout())
+
+
+def sync(dir: Place) -> bool:
+    """Send finished results to Weights & Biases, and say whether all of them arrived."""
+    from posbench.tracking import sync
+
+    return sync.sync(Path(dir), terminal.stdout())
+
+
+def load_table(dir: Place | Sequence[Place], name: str, focus: str | None = None) -> pd.DataFrame:
+    """A table that `report` writes, from one sweep or several. `comparisons` needs a `focus`.
+
+    Damaged records are named in a warning and left out.
+    """
+    from posbench.report import contents, effects, export, study
+
+    found = study.load([Path(dir)] if isinstance(dir, str | PathLike) else list(map(Path, dir)))
+    for problem in found.results.problems:
+        warnings.warn(problem, stacklevel=2)
+    name = choose("table", name, [*contents.TABLES, "comparisons"])
+    if name == "comparisons" and focus is None:
+        raise BadInput("The comparisons table needs a focus: the variant to compare.")
+    make = contents.TABLES.get(name, lambda study: effects.comparisons(study, str(focus)))
+    return export.named(make(found)).infer_objects()
+
+
+def load_results(dir: Place) -> pd.DataFrame:
+    """A sweep's `by_length` table."""
+    return load_table(dir, "by_length")
+
+
+def load_model(
+    dir: Place, run: str, config_dir: Place | None = None, task_path: Place | None = None
+) -> TrainedModel:
+    """A run's trained model, on the CPU. `task_path` is where a moved corpus now is."""
+    import torch
+
+    from posbench.config.preflight import Preflight
+    from posbench.records import results
+    from posbench.sweep import plan, rescore
+    from posbench.training.run import restore
+    from posbench.training.trained import TrainedModel
+
+    found = results.load([Path(dir)])
+    if (record := found.runs.get(run)) is None:
+        raise BadInput(f"{dir} has no run '{run}'. Take one from the `run` column of its table.")
+    if record.status == "diverged":
+        raise BadInput(f"Run {run} diverged, so it has no weights.")
+    preflight = Preflight(request([], config_dir).composer)
+    moved = {"path": str(task_path)} if task_path else {}
+    try:
+        runnable = rescore.rebuilt(record, found.folders[run], moved, preflight)
+    except NotApplicable as reason:
+        raise BadInput(f"Run {run} cannot be loaded: {reason}.") from None
+    return TrainedModel(restore(plan.new_job(runnable, found.folders[run]), torch.device("cpu")))

@@ -1,0 +1,123 @@
+"""A scheme, task or id mapping as configured: the class that `_target_` names, and its options."""
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, get_type_hints
+
+from pydantic import Field, create_model
+from pydantic_core import from_json, to_json
+
+from posbench.config import plugins
+from posbench.errors import BadInput, NotApplicable
+from posbench.validation import Settings
+
+BASES = {
+    "scheme": "posbench.schemes.base.Scheme",
+    "positions": "posbench.schemes.positions.Sequential",
+    "task": "posbench.tasks.base.Task",
+}
+
+
+@cache
+def _options_type(kind: Any) -> type[Settings]:
+    """A constructor's arguments as settings. Aliases let one be named `copy` or `json`."""
+    try:
+        hints = get_type_hints(kind.__init__, include_extras=True)
+    except NameError:  # annotations imported only under TYPE_CHECKING
+        hints = {}
+    parameters = inspect.signature(kind).parameters.values()
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    fields: dict[str, Any] = {
+        f"option_{p.name}": (
+            Any if p.name == "inner" else hints.get(p.name, Any),
+            Field(... if p.default is p.empty else p.default, alias=p.name),
+        )
+        for p in named[kind.given_arguments :]
+    }
+    return create_model(kind.__name__, __base__=Settings, **fields)
+
+
+def _nested(value: Any, change: Callable[["Component"], Any]) -> Any:
+    if isinstance(value, list | tuple):
+        return [_nested(item, change) for item in value]
+    return change(value) if isinstance(value, Component) else value
+
+
+def _in_order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _in_order(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_in_order, value))
+    if isinstance(value, set | frozenset):  # the order of text in a set changes with each start
+        return sorted(value, key=repr) if any(isinstance(v, str) for v in value) else value
+    return value
+
+
+def as_json(value: Any) -> Any:
+    """The same in every process: a function or other object is its repr, less any address."""
+
+    def named(other: Any) -> str:
+        return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(other))
+
+    plain = _in_order(_nested(value, Component.stored))
+    return from_json(to_json(plain, inf_nan_mode="strings", fallback=named))
+
+
+class Component(Settings):
+    group: str
+    name: str
+    target: str
+    folders: tuple[Path, ...] = ()  # where a plug-in's Python file may be
+    source: str | None = None  # digest of a plug-in's code
+    data: str | None = None  # digest of a task's corpus
+    # Only what was typed: the class's own defaults may be things that cannot be sent to a worker.
+    given: dict[str, Any] = Field(default_factory=dict)
+
+    def __hash__(self) -> int:
+        return hash((self.name, repr(self.given)))
+
+    @property
+    def kind(self) -> Any:
+        return plugins.load_class(self.target, self.folders)
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """Every option that the class accepts, so that its YAML need not repeat them."""
+        return {str(f.alias): f.default for f in _options_type(self.kind).model_fields.values()}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        checked = _options_type(self.kind).parse(self.given, self.group, self.name)
+        return dict(zip(checked.accepted(), vars(checked).values(), strict=True))
+
+    def build(self, *arguments: Any) -> Any:
+        """An instance. Components among the options are passed as `build(setup)` callables."""
+        if plugins.source_digest(self.target, self.folders) != self.source:
+            raise BadInput(f"The code of {self.group}={self.name} changed during the sweep.")
+        options = {key: _nested(value, lambda c: c.build) for key, value in self.options.items()}
+        try:
+            return self.kind(*arguments, **options)
+        except NotApplicable:
+            raise
+        except Exception as error:  # a plug-in's constructor may raise anything
+            reason = error if isinstance(error, ValueError) else plugins.describe(error)
+            raise BadInput(f"{self.group}={self.name}: {reason}") from error
+
+    def stored(self) -> dict[str, Any]:
+        """What goes into a run's identity. A corpus counts by its content, not its location."""
+        kind, marks = self.kind, {"_source_": self.source, "_data_": self.data}
+        added, places = getattr(kind, "added_options", {}), getattr(kind, "location_options", ())
+        return {
+            "_name_": self.name,
+            "_class_": kind.__name__,
+            "_version_": kind.version,
+            **{key: value for key, value in marks.items() if value},
+            **{
+                key: as_json(value)
+                for key, value in self.options.items()
+                if key not in places and added.get(key, ...) != value
+            },
+        }

@@ -1,0 +1,61 @@
+"""The config of one run: what Hydra composed, with the overrides of values applied to it."""
+
+from dataclasses import dataclass
+from types import NoneType
+from typing import Any, get_args
+
+from omegaconf import OmegaConf
+
+from posbench.config import yaml_files
+from posbench.config.composer import Choices
+from posbench.config.overrides import Axis, Deletion
+from posbench.config.settings import SECTIONS, section_type
+from posbench.config.yaml_files import Values
+from posbench.errors import BadInput
+
+
+@dataclass(frozen=True)
+class Point:
+    files: Choices
+    values: Values
+    defaults: dict[str, Values]  # of the components' classes, which an interpolation may refer to
+
+    def section(self, name: str) -> Any:
+        """With its interpolations filled in."""
+        if name not in self.values:
+            raise BadInput(f"{name} needs a value, so it cannot be deleted or left out.")
+        return yaml_files.resolved(self.values, name, self.defaults)
+
+    def typed(self, name: str) -> Any:
+        values = self.section(name)
+        if name not in SECTIONS or not isinstance(values, dict):
+            return values
+        kind = section_type(name, values)
+        nullable = [k for k, f in kind.model_fields.items() if NoneType in get_args(f.annotation)]
+        values = dict.fromkeys(nullable) | values  # a deleted key is null
+        return kind.parse({key: values[key] for key in values if key != "description"}, name)
+
+
+def changed(node: Any, axis: Axis, value: Any, depth: int = 0) -> Any:
+    """A copy with one override applied as Hydra does. OmegaConf would cost a millisecond a run."""
+    step, *rest = axis.key.split(".")[depth:]
+    if isinstance(node, list) and step in map(str, range(-len(node), len(node))):
+        place: Any = int(step)
+        old, node = node[place], list(node)
+    elif isinstance(node, dict) and (axis.adds or step in node):
+        place, old, node = step, node.get(step), {**node, step: None}
+    else:
+        advice = f" To add it, write +{axis.key}." * isinstance(node, dict)
+        raise BadInput(f"{axis.key}: there is no '{step}' in {str(node)[:60]}.{advice}")
+    if rest:
+        node[place] = changed({} if old is None and axis.adds else old, axis, value, depth + 1)
+    elif isinstance(value, Deletion):
+        if value.expected not in (None, old):
+            raise BadInput(f"~{axis.key}={value.expected}: its value is {old}.")
+        del node[place]
+    elif isinstance(old, dict) and isinstance(value, dict):
+        with yaml_files.naming(axis.key):
+            node[place] = OmegaConf.to_container(OmegaConf.merge(old, value))
+    else:
+        node[place] = value
+    return node

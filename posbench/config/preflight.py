@@ -1,0 +1,181 @@
+"""Every check that needs a scheme or task to be built, made before anything trains."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from posbench.config import plugins
+from posbench.config.components import BASES, Component
+from posbench.config.composer import Composer
+from posbench.config.grid import Point
+from posbench.config.settings import EvalSettings, ModelSettings, RunSettings
+from posbench.errors import BadInput, NotApplicable, choose
+from posbench.schemes.base import Scheme, Setup
+from posbench.schemes.positions import Sequential
+from posbench.tasks.base import BLANK, Task, with_released_flags
+
+MAX_TOKENS = 32_768  # in one sequence
+MAX_BATCH_TOKENS = 2**24
+
+Value = TypeVar("Value")
+
+
+def scheme_setup(model: ModelSettings, task: Task, ids: Sequential) -> Setup:
+    return Setup(
+        width=model.width,
+        layers=sum(model.attends),
+        heads=model.heads,
+        head_size=model.head_width,
+        train_tokens=task.most_tokens(task.train_lengths),
+        train_ids=ids.train_ids,
+        eval_ids=ids.eval_ids,
+    )
+
+
+def _check_examples(task: Task, length: int) -> None:
+    examples = task.sample(np.random.default_rng(0), 3, length)
+    if not isinstance(examples, tuple) or len(examples) != 2:
+        raise BadInput("sample() should return the pair (prompts, answers).")
+    for name, part in zip(("prompts", "answers"), map(np.asarray, examples), strict=True):
+        if part.ndim != 2 or len(part) != 3 or (part.size and part.dtype.kind not in "iu"):
+            raise BadInput(f"sample() should return {name} as integers of shape (count, tokens).")
+        if ((part < BLANK) | (part >= len(task.vocabulary))).any():
+            raise BadInput(f"{name} hold ids outside its {len(task.vocabulary)}-token vocabulary.")
+    task.per_token((np.asarray(examples[0]), np.asarray(examples[1])), length)
+
+
+def _check_tokens(task: Task, key: str, length: int, count_key: str, count: int) -> int:
+    tokens = task.most_tokens([length])
+    if tokens > MAX_TOKENS:
+        raise BadInput(
+            f"{key}: length {length:,} takes {tokens:,} tokens; the limit is {MAX_TOKENS:,}."
+        )
+    if tokens * count > MAX_BATCH_TOKENS:
+        raise BadInput(
+            f"{count_key}={count} at length {length:,} takes {tokens * count:,} tokens; "
+            f"the limit is {MAX_BATCH_TOKENS:,}."
+        )
+    return tokens
+
+
+def _sound_task(component: Component) -> Task:
+    task = with_released_flags(component.build())
+    try:
+        if getattr(task, "train_length", None) != component.options.get("train_length", 0):
+            raise BadInput("its constructor should take train_length and pass it to Task's.")
+        _check_examples(task, task.train_lengths[0])
+    except Exception as error:  # a plug-in may raise anything
+        reason = error if isinstance(error, BadInput) else plugins.describe(error)
+        raise BadInput(f"task={component.name}: {reason}") from error
+    return task
+
+
+def _fitting_scheme(settings: RunSettings, setup: Setup) -> Scheme:
+    name, hooks = settings.scheme.name, ("rotate", "bias", "attend")
+    kind = settings.scheme.kind
+    if not setup.layers and any(getattr(kind, hook) is not getattr(Scheme, hook) for hook in hooks):
+        raise NotApplicable(f"model=recurrent has no attention for scheme={name} to act on")
+    scheme = settings.scheme.build(setup)
+    if not hasattr(scheme, "setup"):
+        raise BadInput(f"scheme={name}: its constructor should call super().__init__(setup).")
+    if settings.positions.kind is not Sequential and not scheme.uses_ids:
+        raise NotApplicable(f"positions={settings.positions.name} needs a scheme that reads ids")
+    if scheme.id_limit is not None and scheme.id_limit < setup.train_ids:
+        raise BadInput(
+            f"scheme={name} has {scheme.id_limit} rows, and training on task={settings.task.name} "
+            f"needs {setup.train_ids}. Raise scheme.size."
+        )
+    return scheme
+
+
+@dataclass(frozen=True)
+class Runnable:
+    """Settings that passed every check, and what checking them built."""
+
+    settings: RunSettings  # with the digest of the task's data
+    stored: dict[str, Any]
+    task: Task
+    setup: Setup
+    rotated: int
+
+
+class Preflight:
+    """Builds each distinct part once, however many runs share it."""
+
+    def __init__(self, composer: Composer) -> None:
+        self.composer = composer
+        self._outcomes: dict[Hashable, Any] = {}
+
+    def _once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """The value, or the refusal, that `compute` gave the first time."""
+        if key not in self._outcomes:
+            try:
+                with torch.random.fork_rng(devices=[]):  # the caller's seed stays as it was
+                    self._outcomes[key] = compute()
+            except NotApplicable as refusal:
+                self._outcomes[key] = refusal
+        if isinstance(outcome := self._outcomes[key], NotApplicable):
+            raise outcome.with_traceback(None)
+        return outcome
+
+    def settings(self, point: Point) -> RunSettings:
+        def component(group: str) -> Component:
+            choice = (group, str(point.files.get(group)), point.section(group))
+            return self._once(repr(choice), lambda: self.composer.component(*choice))
+
+        sections = {section: point.typed(section) for section in ("model", "train")}
+        components = {group: component(group) for group in BASES}
+        return RunSettings.parse(components | sections | {"seed": point.section("seed")})
+
+    def run(self, settings: RunSettings) -> Runnable:
+        alike = tuple(value for key, value in settings if key != "seed")
+        first, seed = self._once(alike, lambda: self._run(settings)), {"seed": settings.seed}
+        settings = first.settings.model_copy(update=seed)
+        return replace(first, settings=settings, stored=first.stored | seed)
+
+    def _run(self, settings: RunSettings) -> Runnable:
+        task = self._once(settings.task, lambda: _sound_task(settings.task))
+        batch_size = settings.train.batch_size
+        _check_tokens(task, "task.train_length", task.train_length, "train.batch_size", batch_size)
+        ids = self._once(
+            (settings.task, settings.positions), lambda: settings.positions.build(task)
+        )
+        setup = scheme_setup(settings.model, task, ids)
+        rotated = self._once(
+            (settings.scheme, settings.positions, setup),
+            lambda: _fitting_scheme(settings, setup).rotated,
+        )
+        with_data = settings.task.model_copy(update={"data": task.digest})
+        settings = settings.model_copy(update={"task": with_data})
+        return Runnable(settings, settings.stored(), task, setup, rotated)
+
+    def evaluation(self, run: Runnable, settings: EvalSettings) -> EvalSettings:
+        """With its lengths and scale filled in."""
+        settings = self._once((run.settings.task, settings), lambda: _on_task(run, settings))
+        if settings.extension != "none":
+            scheme = run.settings.scheme
+            self._once(
+                (scheme, run.setup, settings.extension),
+                lambda: scheme.build(run.setup).extend(settings.extension, settings.scale),
+            )
+        return settings
+
+
+def _on_task(run: Runnable, settings: EvalSettings) -> EvalSettings:
+    task, name = run.task, run.settings.task.name
+    try:
+        test_set = choose(f"eval.test_set for task={name}:", settings.test_set, task.test_sets)
+    except BadInput as error:
+        raise NotApplicable(str(error).rstrip(".")) from None
+    lengths = tuple(sorted(set(settings.lengths or task.default_lengths)))
+    if missing := [length for length in lengths if not task.has_length(length)]:
+        reason = task.no_such_length(f"eval.lengths on task={name}", missing[0])
+        raise NotApplicable(str(reason).rstrip("."))
+    key = "eval.lengths" if settings.lengths else "task.train_length, doubled to evaluate"
+    tokens = _check_tokens(task, key, lengths[-1], "eval.examples", settings.examples)
+    scale: float | None = settings.scale or round(max(1.0, tokens / run.setup.train_tokens), 6)
+    scale = None if settings.extension == "none" else scale
+    return settings.model_copy(update={"lengths": lengths, "scale": scale, "test_set": test_set})

@@ -1,0 +1,111 @@
+"""The records of whole sweeps: reading their folders, and packing one for publication."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from posbench import records
+from posbench.errors import BadInput
+from posbench.records import PACKED, Attention, Evaluation, Failure, Record, Run, Sweep
+
+
+@dataclass
+class Results:
+    """Everything in some folders. A record that is found twice counts once."""
+
+    runs: dict[str, Run] = field(default_factory=dict)
+    evaluations: dict[str, dict[str, Evaluation]] = field(default_factory=lambda: defaultdict(dict))
+    attention: dict[str, dict[str, Attention]] = field(default_factory=lambda: defaultdict(dict))
+    failures: dict[str, Failure] = field(default_factory=dict)
+    sweeps: dict[str, Sweep] = field(default_factory=dict)
+    folders: dict[str, Path] = field(default_factory=dict)  # of each run
+    problems: list[str] = field(default_factory=list)
+
+    def add(self, record: Record, folder: Path) -> None:
+        match record:
+            case Run():
+                self.runs.setdefault(record.run, record)
+                self.folders.setdefault(record.run, folder)
+            case Evaluation():
+                known = self.evaluations[record.run]
+                if known.setdefault(record.file_name, record).is_outdated:
+                    known[record.file_name] = record
+            case Attention():
+                self.attention[record.run].setdefault(record.file_name, record)
+            case Failure():
+                self.failures.setdefault(record.run, record)
+            case Sweep():
+                self.sweeps.setdefault(record.file_name, record)
+
+    def attention_of(self, run: str) -> Attention | None:
+        """One with a reference, if the run has any."""
+        return max(self.attention[run].values(), key=lambda a: a.reference or "", default=None)
+
+    def scored(self) -> list[tuple[Run, Evaluation]]:
+        """Every evaluation with its run, in an order that does not depend on how they were read."""
+        return [
+            (run, evaluation)
+            for identity, run in sorted(self.runs.items())
+            for _, evaluation in sorted(self.evaluations[identity].items())
+        ]
+
+
+def _contents(folder: Path) -> Iterator[tuple[bytes, str, Path]]:
+    oldest_first = sorted(folder.glob("sweeps/*.json"), key=os.path.getmtime)
+    for path in [*oldest_first, *sorted(folder.glob("runs/*/*.json"))]:
+        try:
+            if not path.name.startswith("."):  # such as the ._ twins in archives made on macOS
+                yield path.read_bytes(), str(path), path.parent
+        except FileNotFoundError:  # a running sweep has just cleared a failure
+            continue
+    if (folder / PACKED).is_file():
+        for number, line in enumerate((folder / PACKED).read_bytes().splitlines(), 1):
+            if line.strip():
+                yield line, f"{folder / PACKED}, line {number},", folder
+
+
+def is_sweep(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("runs", "sweeps", PACKED))
+
+
+def load(folders: Iterable[Path]) -> Results:
+    results = Results()
+    for folder in folders:
+        if not is_sweep(folder):
+            inside = sorted(str(path) for path in folder.glob("*") if is_sweep(path))
+            reason = "holds no posbench results" if folder.exists() else "does not exist"
+            raise BadInput(
+                f"{folder} {reason}." + (f" Did you mean {inside[0]}?" if inside else "")
+            )
+        for content, where, parent in _contents(folder):
+            try:
+                results.add(records.parse(content, where), parent)
+            except (records.Damaged, records.TooNew) as problem:
+                results.problems.append(str(problem))
+    return results
+
+
+def pack(results: Results, folder: Path) -> None:
+    """Write the compact, published form: one file, no weights, no paths."""
+
+    def without_path(word: str) -> str:
+        key, _, value = word.partition("=")
+        return f"{key}=PATH" if "/" in value or "\\" in value else word
+
+    kept: list[Record] = [
+        sweep.model_copy(update={"command": list(map(without_path, sweep.command)), "wandb": {}})
+        for sweep in results.sweeps.values()  # oldest first, as they were read
+    ]
+    for identity, run in sorted(results.runs.items()):
+        kept.append(run.model_copy(update={"locations": {}}))
+        kept += [record for _, record in sorted(results.evaluations[identity].items())]
+        kept += [record for _, record in sorted(results.attention[identity].items())]
+    # Only the kind of error is kept, since its message may hold a path.
+    kept += [
+        failure.model_copy(update={"error": failure.error.partition(":")[0]})
+        for _, failure in sorted(results.failures.items())
+    ]
+    lines = "".join(f"{record.model_dump_json()}\n" for record in kept)
+    records.write_bytes(folder / PACKED, lines.encode())
