@@ -1,5 +1,6 @@
 """Parse, call the API, print. Heavy imports happen inside the calls, so that --help is quick."""
 
+import atexit
 import gc
 import signal
 import sys
@@ -184,6 +185,7 @@ def main() -> None:
         signal.signal(number, _interrupt)
     # The imports and a large sweep's records are all long-lived, and collecting is costly here.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="posbench")
     except RunsFailed:

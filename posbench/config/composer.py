@@ -11,15 +11,16 @@ from functools import cache
 from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_repository import CachingConfigRepository
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
 from hydra._internal.core_plugins.structured_config_source import StructuredConfigSource
+from hydra._internal.defaults_list import create_defaults_list
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
-from hydra.types import RunMode
 from omegaconf import OmegaConf
 
-from posbench.config import plugins
+from posbench.config import overrides, plugins
 from posbench.config.catalog import CHOICES, Catalog
 from posbench.config.components import BASES, Component
 from posbench.config.presets import Preset
@@ -30,6 +31,9 @@ from posbench.errors import BadInput
 MAX_NESTING = 8
 
 Choices = dict[str, Any]  # each group's file or deletion, keyed as an override would be
+
+
+_parsed = cache(overrides.parse)
 
 
 def _texts(choices: Choices) -> list[str]:
@@ -69,19 +73,19 @@ class Composer:
 
     def preset(self, choices: Choices) -> tuple[Preset, Choices]:
         """What the files state, in the order that Hydra merges them, and the files they choose."""
+        files = CachingConfigRepository(self.loader.repository)
+        parsed = list(map(_parsed, _texts(choices)))
         with self._short_errors():
-            found = self.loader.compute_defaults_list(
-                self.catalog.primary, _texts(choices), RunMode.MULTIRUN
-            )
+            found = create_defaults_list(files, self.catalog.primary, parsed, True, True)
         configs = [str(each.config_path) for each in found.defaults if not each.package]
         stated = (self.source.presets.get(config, Preset()) for config in configs)
         return sum(stated, Preset()), found.overrides.known_choices
 
     def _compose(self, config: str, *texts: str) -> tuple[Values, Choices]:
-        loader = self.loader
+        files = CachingConfigRepository(self.loader.repository)
         with self._short_errors():
-            found = loader.compute_defaults_list(config, list(texts), RunMode.RUN)
-            composed = loader._compose_config_from_defaults_list(found.defaults, loader.repository)
+            found = create_defaults_list(files, config, list(map(_parsed, texts)), True, False)
+            composed = self.loader._compose_config_from_defaults_list(found.defaults, files)
         values: Any = OmegaConf.to_container(composed)
         values.pop("hydra", None)
         if isinstance(launcher := values.get("launcher"), dict) and launcher.get("kind") == "slurm":

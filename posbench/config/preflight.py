@@ -121,12 +121,15 @@ class Preflight:
             raise outcome.with_traceback(None)
         return outcome
 
+    def typed(self, point: Point, section: str) -> Any:
+        return self._once((section, repr(point.section(section))), lambda: point.typed(section))
+
     def settings(self, point: Point) -> RunSettings:
         def component(group: str) -> Component:
             choice = (group, str(point.files.get(group)), point.section(group))
             return self._once(repr(choice), lambda: self.composer.component(*choice))
 
-        sections = {section: point.typed(section) for section in ("model", "train")}
+        sections = {section: self.typed(point, section) for section in ("model", "train")}
         components = {group: component(group) for group in BASES}
         return RunSettings.parse(components | sections | {"seed": point.section("seed")})
 

@@ -57,7 +57,7 @@ class Plan:
         return [(*run, *pair) for run, pair in zip(runs, keys, strict=True)]
 
     def evaluations(self) -> list[EvalSettings]:
-        wanted = [point.typed("eval") for point in self.points]
+        wanted = [self.preflight.typed(point, "eval") for point in self.points]
         if any(each.scale for each in wanted) and all(each.extension == "none" for each in wanted):
             raise BadInput("eval.scale has no effect without an eval.extension, such as yarn.")
         return wanted
