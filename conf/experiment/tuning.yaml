@@ -1,0 +1,24 @@
+# @package _global_
+description: What tuning on shorter inputs loses against the best candidate
+
+# The recipe of `nope`.
+model: {layers: 3, head_size: 64}
+train: {batch_size: 32, lr: 4e-3, muon_ratio: 2}
+task: {train_length: 8}
+scheme: {buckets: 16, max_distance: 16}
+
+per_task:
+  copy: {train.steps: 1100}
+  sort: {train.steps: 900}
+  repeat: {train.steps: 400}
+
+hydra:
+  sweeper:
+    params:
+      task: copy,sort,repeat
+      seed: range(5)
+
+# Every candidate also trains at full size, which shows what each would have scored.
+grids:
+  - {scheme: [nope, alibi, rope], train.lr: [1e-3, 4e-3, 1.2e-2]}
+  - {scheme: t5, scheme.gain: [0.25, 1, 8]}
