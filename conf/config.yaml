@@ -23,6 +23,19 @@ train:
   warmup: 0.06 # share of the steps
   clip: 1.0 # null turns it off
   precision: float32
+  length_sampling: uniform # or longest, or curriculum
+  data_seed: null # the batches' seed, when it should differ from `seed`
+  from: null # a sweep's folder, whose runs these continue
+  parent: null # dotted settings that choose among those runs
+  extension: none # a RoPE extension to continue under
+  scale: null # the trained token count over the parent's
+
+tune:
+  lr: null # a list of rates to choose from, for each scheme and task
+  scheme: null # the same for schemes' own keys: {gain: [0.25, 1, 8]}
+  by: null # shorter; for text, seen
+  seeds: 2 # for each candidate, at least
+  steps: 1 # a trial's steps, as a share of train.steps
 
 eval:
   lengths: null # every length up to twice the training length
@@ -30,6 +43,7 @@ eval:
   extension: none
   scale: null # the longest evaluated token count over the trained one
   test_set: default
+  every: null # also score every so many steps
 
 wandb:
   mode: ${oc.env:WANDB_MODE,offline}

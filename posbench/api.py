@@ -46,14 +46,14 @@ def _carry_out(plan: Plan, jobs: int | None, dry_run: bool, fail_fast: bool) -> 
         return launch.dry_run(plan, console)
     if jobs is not None and jobs < 1:
         raise BadInput(f"jobs={jobs} should be 1 or more.")
-    progress = launch.launch(plan, console, jobs, fail_fast)
+    failed, unfinished = launch.launch(plan, console, jobs, fail_fast)
 
     from posbench.report import screen
 
-    table = screen.show_runs(console, [pair for job in plan.jobs for pair in job.scored()])
-    failed, left = len(progress.failed), len(progress.jobs) - len(progress.finished)
-    counts = f"{failed} failed and {left - failed} unfinished"
-    if left:
+    scored = [record for job in plan.jobs for pair in job.scored() for record in pair]
+    table = screen.show_runs(console, plan.manifest(), scored)
+    counts = f"{failed} failed and {unfinished} unfinished"
+    if failed or unfinished:
         terminal.say(console, f"\n{counts}. The same command takes them up again.", "bold")
     terminal.say(console, f"\nNext: posbench report {shlex.quote(str(plan.folder))}")
     if failed:
@@ -171,16 +171,13 @@ def load_table(dir: Place | Sequence[Place], name: str, focus: str | None = None
 
     Damaged records are named in a warning and left out.
     """
-    from posbench.report import contents, effects, export, study
+    from posbench.report import contents, export, study
 
     found = study.load([Path(dir)] if isinstance(dir, str | PathLike) else list(map(Path, dir)))
     for problem in found.results.problems:
         warnings.warn(problem, stacklevel=2)
-    name = choose("table", name, [*contents.TABLES, "comparisons"])
-    if name == "comparisons" and focus is None:
-        raise BadInput("The comparisons table needs a focus: the variant to compare.")
-    make = contents.TABLES.get(name, lambda study: effects.comparisons(study, str(focus)))
-    return export.named(make(found)).infer_objects()
+    table = contents.table(found, choose("table", name, contents.NAMES), focus)
+    return export.named(table).infer_objects()
 
 
 def load_results(dir: Place) -> pd.DataFrame:

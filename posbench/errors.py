@@ -24,7 +24,7 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> BadInput:
     """The error for a mistyped name, with the nearest valid one or else all of them."""
     choices = sorted(choices)
     # Keys of one group share a prefix, which would make any two of them look close.
-    leaves = {choice.rpartition(".")[2].lower(): choice for choice in choices}
+    leaves = {choice.rpartition(".")[2].lower(): choice for choice in choices[::-1]}
     typed = str(name).lower()
     nearest = get_close_matches(typed, choices, n=1, cutoff=0.85) or [
         leaves[leaf] for leaf in get_close_matches(typed.rpartition(".")[2], leaves, n=1)

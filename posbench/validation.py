@@ -46,7 +46,8 @@ class Settings(BaseModel):
     def _in_any_case(cls, value: Any, info: Any) -> Any:
         if not isinstance(value, str):
             return value
-        choices = get_args(cls.model_fields[info.field_name].annotation)
+        parts = get_args(cls.model_fields[info.field_name].annotation)
+        choices = [each for part in parts for each in get_args(part) or [part]]  # or null
         folded = {each.lower(): each for each in choices if isinstance(each, str)}
         return value if value in choices else folded.get(value.lower(), value)
 

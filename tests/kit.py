@@ -32,6 +32,7 @@ TINY = [
     "train.batch_size=16",
     "eval.examples=16",
 ]
+WOBBLE = [0.0, 0.01, -0.01, 0.005, -0.004]
 COMMAND = [sys.executable, "-m", "posbench"]
 
 
@@ -174,6 +175,10 @@ def synthetic(
         seconds=0,
     )
     return run, scored
+
+
+def seeds(scheme, centre, wobble=WOBBLE, **more):
+    return [synthetic(scheme, seed=n, unseen=centre + w, **more) for n, w in enumerate(wobble)]
 
 
 def results_of(pairs, claims=(), **stated):

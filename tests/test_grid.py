@@ -164,7 +164,8 @@ def test_a_setting_added_later_keeps_the_identity_at_its_old_value():
 
     run = job().settings
     old, new = (
-        run.model_copy(update={"train": Later(**vars(run.train), added=n)}).stored() for n in (0, 1)
+        run.model_copy(update={"train": Later(**run.train.model_dump(), added=n)}).stored()
+        for n in (0, 1)
     )
     assert old == run.stored() and new["train"]["added"] == 1
 

@@ -76,6 +76,17 @@ def test_a_failing_job_is_reported_with_its_error(posbench, tmp_path):
 
 
 @pytest.mark.slurm
+def test_tuning_submits_the_trials_and_then_the_chosen_runs(posbench, tmp_path):
+    tuned = ["tune.lr=[1e-3,1e-2]", "tune.seeds=1", "seed=0,1"]
+    status, out, _ = posbench("run", *SLURM, *tuned, "launcher.wait=false")
+    assert status == 0 and "Submitted 2" in out and "2 of them after tuning" in out
+    assert posbench("run", *SLURM, *tuned).status == 0
+    posbench("run", *TINY, *tuned, "--out", "local")
+    assert len(weights(tmp_path / "local")) == 2
+    assert weights(tmp_path / "sur la grappe") == weights(tmp_path / "local")
+
+
+@pytest.mark.slurm
 def test_a_partition_that_does_not_exist_is_bad_input(posbench):
     status, _, err = posbench("run", *SLURM, "launcher.partition=nowhere")
     assert (status, "invalid partition" in err) == (2, True)

@@ -1,35 +1,20 @@
-"""Intervals, ranks and verdicts, on synthetic records."""
+"""Intervals, ranks and the summary, on synthetic records."""
 
 import random
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kit import results_of, synthetic
+from kit import results_of, seeds, synthetic
 from scipy import stats
 
-from posbench.report import effects, study, tables
+from posbench.report import study, tables
 from posbench.report.command import table_files
 from posbench.report.contents import compile_report
 from posbench.report.export import named
-from posbench.report.statistics import estimate, reciprocal_ranks
-
-WOBBLE = [0.0, 0.01, -0.01, 0.005, -0.004]
-
-
-def seeds(scheme, centre, wobble=WOBBLE, **more):
-    return [synthetic(scheme, seed=n, unseen=centre + w, **more) for n, w in enumerate(wobble)]
-
-
-def judged(pairs, **claim):
-    stated = {
-        "claim": "c",
-        "metric": "unseen",
-        "group": {"scheme": "a"},
-        "against": {"scheme": "b"},
-    }
-    return effects.claims(study.build(results_of(pairs, [stated | claim]))).iloc[0]
+from posbench.report.statistics import difference, estimate, reciprocal_ranks
 
 
 def summary(pairs):
@@ -70,6 +55,42 @@ def test_intervals_reach_their_coverage_at_five_seeds(draw):
     assert 0.935 < np.mean((intervals[:, 1] < 0.15) & (intervals[:, 2] > 0.15)) < 0.965
 
 
+def _either_kind(rng, share, modes, count):
+    return np.clip(np.where(rng.random(count) < share, *modes) + rng.normal(0, 0.01, count), 0, 1)
+
+
+@pytest.mark.parametrize("count", [5, 10])
+@pytest.mark.parametrize("modes", [(0.97, 0.03), (0.7, 0.2)])
+def test_intervals_cover_when_seeds_either_generalize_or_fail(count, modes):
+    rng = np.random.default_rng(0)
+
+    def coverage(interval, truth):
+        return np.mean([low <= truth <= high for _, low, high in (interval() for _ in range(600))])
+
+    for p, q in [(0.1, 0.1), (0.2, 0.9), (0.3, 0), (0.5, 0), (0.5, 0.5), (0.8, 0.2), (0.9, 0.5)]:
+        a, b = (partial(_either_kind, rng, share, modes, count) for share in (p, q))
+        gap = modes[0] - modes[1]
+        assert coverage(lambda a=a: estimate(a(), (0, 1)), modes[1] + p * gap) >= 0.9
+        assert (
+            coverage(lambda a=a, b=b: difference(a(), b(), (0, 1)).interval(), (p - q) * gap) >= 0.9
+        )
+
+
+def test_the_summary_allows_for_the_kind_of_run_that_no_seed_was():
+    failing, mixed = summary(
+        seeds("a", 0, [0] * 5) + seeds("b", 0, [0, 0.9, 0.1, 0.5, 0])
+    ).itertuples()
+    assert (failing.unseen_low, failing.unseen_high) == (0, pytest.approx(1 - 0.05**0.2))
+    assert (failing.seeds_generalized, mixed.seeds_generalized) == (0, 2)
+
+
+def test_a_diverged_run_takes_the_last_place_in_its_cell():
+    fragile = [synthetic("a", seed=n, unseen=1, diverged=n > 1) for n in range(10)]
+    table = ranking(fragile + seeds("b", 0, [0] * 10))
+    assert table["mrr"].to_dict() == pytest.approx({"b": 0.9, "a": 0.6})
+    assert table["seeds"].tolist() == [10, 10]
+
+
 @given(st.lists(st.sampled_from([0, 0.25, 0.5, 1]), min_size=1, max_size=9), st.randoms())
 def test_ties_share_their_places_whatever_the_order(scores, rng):
     ranks = dict(zip(scores, reciprocal_ranks(scores), strict=True))
@@ -80,64 +101,6 @@ def test_ties_share_their_places_whatever_the_order(scores, rng):
     )
 
 
-@pytest.mark.parametrize(
-    ("a", "claim", "verdict"),
-    [
-        (0.8, {"direction": "higher"}, "supported"),
-        (0.8, {"direction": "lower"}, "contradicted"),
-        (0.5, {"direction": "higher"}, "inconclusive"),
-        (0.5, {"margin": 0.05}, "supported"),
-        (0.8, {"margin": 0.05}, "contradicted"),
-        (0.55, {"margin": 0.05}, "inconclusive"),
-        (0.8, {"margin": 0.4}, "supported"),
-        (0.8, {"margin": 0.4, "relative": True}, "contradicted"),
-        (0.8, {"direction": "lower", "metric": "unseen_loss"}, "supported"),
-        (0.8, {"direction": "higher", "against": {"scheme": "absent"}}, "not_tested"),
-        (0.8, {"direction": "higher", "against": {"scheme": ["b", "absent"]}}, "not_tested"),
-        (0.8, {"direction": "higher", "where": {"task": "sort"}}, "not_tested"),
-        (0.8, {"direction": "higher", "metric": "divergence"}, "not_tested"),
-    ],
-)
-def test_each_verdict_occurs(a, claim, verdict):
-    assert judged(seeds("a", a) + seeds("b", 0.5, WOBBLE[::-1]), **claim)["verdict"] == verdict
-
-
-def test_differences_are_paired_by_seed():
-    wide = np.array([0, 0.3, -0.3, 0.2, -0.2])
-    row = judged(seeds("a", 0.55, wide + WOBBLE) + seeds("b", 0.5, wide), direction="higher")
-    assert row["verdict"] == "supported"
-    assert row[effects.EFFECT].tolist() == pytest.approx(estimate(np.add(WOBBLE, 0.05)))
-
-
-def test_a_claim_against_several_must_hold_against_each():
-    pairs = seeds("a", 0.5) + seeds("b", 0.1, WOBBLE[::-1]) + seeds("c", 0.6, WOBBLE[::-1])
-    row = judged(pairs, direction="higher", against={"scheme": ["b", "c"]})
-    assert (row["verdict"], row["compared"]) == ("contradicted", "a vs c")
-
-
-def test_a_claim_compares_runs_of_one_protocol_only():
-    short, long = ({"train.steps": steps} for steps in (10, 99))
-    pairs = seeds("a", 0.3, **short) + seeds("b", 0.1, WOBBLE[::-1], **short)
-    pairs += seeds("a", 0.9, [0] * 5, **long) + seeds("b", 0.6, sorted(WOBBLE), **long)
-    row = judged(pairs, direction="higher")
-    assert (row["verdict"], row["compared"]) == ("supported", "a steps=10 vs b steps=10")
-    assert judged(pairs, direction="higher", group=long, against=short)["verdict"] == "supported"
-
-
-def test_a_setting_of_each_schemes_own_leaves_the_claims_and_the_ranking_whole():
-    rates = {("a", "x"): 1, ("a", "y"): 2, ("b", "x"): 3, ("b", "y"): 4}
-    pairs = [
-        pair
-        for (scheme, task), rate in rates.items()
-        for pair in seeds(
-            scheme, 0.9 / rate, np.multiply(WOBBLE, rate), task=task, **{"train.lr": rate}
-        )
-    ]
-    row = judged(pairs, direction="higher")
-    assert (row["verdict"], row["why"]) == ("supported", "the schemes differ in train.lr")
-    assert ranking(pairs)[["mrr", "tasks"]].T.to_dict("list") == {"a": [1, 2], "b": [0.5, 2]}
-
-
 def test_variants_are_joined_on_their_settings_and_not_their_names():
     alike = ranking([synthetic(**{"scheme.x": x}) for x in (1, "1")])
     assert len(set(alike.index)) == 2 and alike["mrr"].tolist() == [0.75, 0.75]
@@ -145,41 +108,6 @@ def test_variants_are_joined_on_their_settings_and_not_their_names():
     wider = pairs[0][0].cost.model_copy(update={"rotated": 32})
     pairs[0] = pairs[0][0].model_copy(update={"cost": wider}), pairs[0][1]
     assert ranking(pairs)["tasks"].to_dict() == {"p fraction=1 (r=8)": 2, "p fraction=0.5": 2}
-
-
-def test_an_untested_claim_names_the_combination_that_is_missing():
-    row = judged(seeds("a", 0.3) + seeds("b", 0.1), direction="higher", where={"task": "sort"})
-    assert (row["verdict"], row["why"]) == ("not_tested", "no run has task=sort with scheme=a")
-
-
-def test_a_claim_can_be_about_the_ranking():
-    pairs = seeds("a", 0.5, [0.2] * 7 + [-0.1]) + seeds("b", 0.5, [0] * 8)
-    row = judged(pairs, metric="mrr", direction="higher")
-    assert (row["verdict"], row["effect"]) == ("supported", pytest.approx(0.375))
-
-
-def test_equivalence_needs_both_to_have_learned():
-    row = judged(seeds("a", 0.5, seen=0.2) + seeds("b", 0.5, WOBBLE[::-1]), margin=0.1)
-    assert (row["verdict"], "learned" in row["why"]) == ("inconclusive", True)
-
-
-def test_a_diverged_seed_cannot_be_left_out_to_support_a_claim():
-    pairs = [*seeds("a", 0.9), synthetic("a", seed=5, diverged=True), *seeds("b", 0.1, [0] * 6)]
-    assert judged(pairs, direction="higher")["verdict"] == "inconclusive"
-    assert summary(pairs).loc["a", ["seeds", "seeds_learned", "seeds_diverged"]].tolist() == [
-        6,
-        5,
-        1,
-    ]
-
-
-def test_a_later_evaluation_does_not_change_a_verdict():
-    pairs = seeds("a", 0.8) + seeds("b", 0.5, WOBBLE[::-1])
-    extended = seeds("b", 0.95, WOBBLE[::-1], evaluation={"extension": "yarn"})
-    assert judged(pairs + extended, direction="higher")["verdict"] == "supported"
-    sides = {"group": {"scheme": "b", "eval.extension": "yarn"}, "against": {"scheme": "b"}}
-    row = judged(seeds("b", 0.5) + extended, direction="higher", **sides)
-    assert (row["verdict"], row["compared"]) == ("supported", "b extension=yarn vs b")
 
 
 def test_unseen_is_empty_unless_every_length_was_scored():
@@ -248,21 +176,8 @@ def test_shuffling_the_records_changes_nothing():
     assert files() == files()
 
 
-def test_a_claim_between_two_lengths_counts_those_alone():
-    trained = synthetic()[0].settings["task"]["train_length"]
-    fading = [
-        synthetic("a", seed=n, unseen=[0.9 + w] + [0.1 + w] * (trained - 1))
-        for n, w in enumerate(WOBBLE)
-    ]
-    pairs = fading + seeds("b", 0.6, [0] * 5)
-    near = judged(pairs, direction="higher", between=[1, trained + 1])
-    assert (near["verdict"], near["effect"]) == ("supported", pytest.approx(0.3, abs=0.01))
-    assert judged(pairs, direction="higher")["verdict"] == "contradicted"
-    assert judged(pairs, direction="higher", between=[500, 600])["verdict"] == "not_tested"
-
-
 @pytest.mark.parametrize(
-    ("losses", "diverged", "count"),
+    ("peaks", "diverged", "count"),
     [
         ([5, 2, 2.3, 1.9], False, 0),
         ([5, 2, 3, 2.8, 2, 2.6], False, 2),
@@ -270,7 +185,7 @@ def test_a_claim_between_two_lengths_counts_those_alone():
         ([5, 2, 9], True, 1),
     ],
 )
-def test_spikes_are_jumps_above_the_lowest_loss_so_far(losses, diverged, count):
+def test_spikes_are_peaks_above_the_lowest_so_far_whatever_the_means(peaks, diverged, count):
     run, scored = synthetic(diverged=diverged)
-    curve = run.curve.model_copy(update={"loss": losses})
+    curve = run.curve.model_copy(update={"peak": peaks, "loss": [1] * len(peaks)})
     assert summary([(run.model_copy(update={"curve": curve}), scored)])["spikes"].item() == count

@@ -4,7 +4,7 @@ description: Text to eight times the trained context
 model: {heads: 2, head_size: 64}
 train: {batch_size: 16, lr: 4e-3, muon_ratio: 5}
 # The learned table has a row for every evaluated position; T5's last bucket is one that is trained.
-scheme: {size: 513, max_distance: 64}
+scheme: {size: 513, max_distance: 64, gain: null}
 eval:
   examples: 256
   lengths: [8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 112, 128, 160, 192, 224, 256, 288, 320,

@@ -5,8 +5,8 @@ description: The NoPE paper's comparison; seven schemes on five tasks
 model: {layers: 3, head_size: 64}
 train: {batch_size: 32, lr: 4e-3, muon_ratio: 2}
 task: {train_length: 8}
-# T5's last bucket must be one that training reaches.
-scheme: {buckets: 16, max_distance: 16}
+# T5's last bucket must be one that training reaches. `t5_gain` and `tuning` vary its gain.
+scheme: {buckets: 16, max_distance: 16, gain: null}
 
 per_task:
   copy: {train.steps: 1100}

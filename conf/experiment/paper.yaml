@@ -3,6 +3,8 @@ description: The NoPE paper's full size and tasks; for a GPU cluster
 defaults:
   - override /model: paper
 
+scheme: {gain: 1}
+
 train:
   optimizer: adamw
   lr: 3e-5

@@ -1,7 +1,7 @@
 # @package _global_
 description: Whether the rate of T5's table explains its place in nope
 
-# The recipe of `nope`. A gain of 8, the default at this head size, moves the bias 8 times as fast.
+# The recipe of `nope`. A gain of null is 8 at this head size, and moves the bias 8 times as fast.
 model: {layers: 3, head_size: 64}
 train: {batch_size: 32, lr: 4e-3, muon_ratio: 2}
 task: {train_length: 8}

@@ -1,5 +1,5 @@
 # @package _global_
-description: What tuning on shorter inputs loses against the best candidate
+description: What tuning's choices lose against the best candidate
 
 # The recipe of `nope`.
 model: {layers: 3, head_size: 64}
@@ -22,3 +22,5 @@ hydra:
 grids:
   - {scheme: [nope, alibi, rope], train.lr: [1e-3, 4e-3, 1.2e-2]}
   - {scheme: t5, scheme.gain: [0.25, 1, 8]}
+  - {scheme: [nope, alibi, rope], tune.lr: [1e-3, 4e-3, 1.2e-2], tune.steps: [0.5, 1]}
+  - {scheme: t5, tune.scheme.gain: [0.25, 1, 8], tune.steps: [0.5, 1]}

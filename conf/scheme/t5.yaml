@@ -2,4 +2,4 @@ description: A trained bias per head and distance bucket
 _target_: posbench.schemes.t5.T5
 buckets: 32
 max_distance: 128 # buckets past the trained distances stay untrained
-gain: null # the square root of the head size
+gain: 0.25 # how fast the bias trains; null is the square root of the head size

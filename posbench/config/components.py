@@ -12,13 +12,19 @@ from pydantic_core import from_json, to_json
 
 from posbench.config import plugins
 from posbench.errors import BadInput, NotApplicable
-from posbench.validation import Settings
+from posbench.validation import Length, Settings
 
 BASES = {
     "scheme": "posbench.schemes.base.Scheme",
     "positions": "posbench.schemes.positions.Sequential",
     "task": "posbench.tasks.base.Task",
 }
+
+
+def _gets_min_length(kind: Any) -> bool:
+    """Every task with a range of training lengths has the key, unless it has one of its own."""
+    has_range = getattr(kind, "scored_by", None) == "exact_match" and not kind.language_model
+    return has_range and "min_length" not in inspect.signature(kind).parameters
 
 
 @cache
@@ -37,6 +43,8 @@ def _options_type(kind: Any) -> type[Settings]:
         )
         for p in named[kind.given_arguments :]
     }
+    if _gets_min_length(kind):
+        fields["min_length"] = (Length, Field(1, alias="min_length"))
     return create_model(kind.__name__, __base__=Settings, **fields)
 
 
@@ -98,8 +106,10 @@ class Component(Settings):
         if plugins.source_digest(self.target, self.folders) != self.source:
             raise BadInput(f"The code of {self.group}={self.name} changed during the sweep.")
         options = {key: _nested(value, lambda c: c.build) for key, value in self.options.items()}
+        shortest = options.pop("min_length") if _gets_min_length(self.kind) else 1
         try:
-            return self.kind(*arguments, **options)
+            built = self.kind(*arguments, **options)
+            return built.trained_from(shortest) if shortest > 1 else built
         except NotApplicable:
             raise
         except Exception as error:  # a plug-in's constructor may raise anything
@@ -110,6 +120,7 @@ class Component(Settings):
         """What goes into a run's identity. A corpus counts by its content, not its location."""
         kind, marks = self.kind, {"_source_": self.source, "_data_": self.data}
         added, places = getattr(kind, "added_options", {}), getattr(kind, "location_options", ())
+        added = added | ({"min_length": 1} if _gets_min_length(kind) else {})
         return {
             "_name_": self.name,
             "_class_": kind.__name__,

@@ -77,7 +77,8 @@ class _Expansion:
             section, *inside = axis.key.split(".")
             if known := keys.get(".".join([section, *inside[:1]]).lower()):
                 key = ".".join([known, *inside[1:]])
-                applied.append(replace(axis, key=key, adds=axis.adds or len(inside) < 2))
+                is_open = len(inside) < 2 or known in ("tune.scheme", "train.parent")
+                applied.append(replace(axis, key=key, adds=axis.adds or is_open))
             elif section in helpers or (self.adds_freely and not axis.origin and axis.adds):
                 applied.append(replace(axis, adds=True))
             elif not (axis.chooses or (self.adds_freely and not axis.values)):

@@ -20,6 +20,7 @@ from posbench.records.variants import spell
 
 MAX_RUNS = 20_000
 TOP_LEVEL = {*GROUPS, *SECTIONS, "seed", "device"}
+LISTS = ("eval.lengths", "tune.lr")  # the keys whose one value is a list of numbers
 HYDRA_AS_IT_IS = {"hydra.mode": "multirun", "hydra/sweeper": "basic"}
 
 
@@ -106,11 +107,9 @@ def axis(
         raise BadInput(f"To sweep {key}, leave out the brackets: {key}={spell(values[0])[1:-1]}")
     if chooses and not isinstance(values[0], Deletion):
         values = list(dict.fromkeys(catalog.name(group, value) for value in values))
-    if key.lower() == "eval.lengths" and any(isinstance(value, int) for value in values):
+    if key.lower() in LISTS and any(isinstance(value, int | float) for value in values):
         shown = spell(values if len(values) <= 12 else [*values[:3], "..."])
-        raise BadInput(
-            f"eval.lengths takes a list; bare commas sweep. Write 'eval.lengths={shown}'."
-        )
+        raise BadInput(f"{key} takes a list; bare commas sweep. Write '{key}={shown}'.")
     return Axis(key, values, origin, adds, chooses)
 
 

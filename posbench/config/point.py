@@ -1,6 +1,6 @@
 """The config of one run: what Hydra composed, with the overrides of values applied to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import NoneType
 from typing import Any, get_args
 
@@ -26,12 +26,22 @@ class Point:
             raise BadInput(f"{name} needs a value, so it cannot be deleted or left out.")
         return yaml_files.resolved(self.values, name, self.defaults)
 
+    def with_values(self, values: Values) -> "Point":
+        """As if these dotted settings had been typed last."""
+        config = self.values
+        for key, value in values.items():
+            config = changed(config, Axis(key, [value], adds=True), value)
+        return replace(self, values=config)
+
     def typed(self, name: str) -> Any:
         values = self.section(name)
-        if name not in SECTIONS or not isinstance(values, dict):
+        if name not in SECTIONS:
             return values
+        if not isinstance(values, dict):
+            raise BadInput(f"{name}={values}: should be keys and values, such as {name}.KEY=VALUE.")
         kind = section_type(name, values)
-        nullable = [k for k, f in kind.model_fields.items() if NoneType in get_args(f.annotation)]
+        required = {k: f.annotation for k, f in kind.model_fields.items() if f.is_required()}
+        nullable = [key for key, annotation in required.items() if NoneType in get_args(annotation)]
         values = dict.fromkeys(nullable) | values  # a deleted key is null
         return kind.parse({key: values[key] for key in values if key != "description"}, name)
 

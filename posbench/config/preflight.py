@@ -11,7 +11,7 @@ from posbench.config import plugins
 from posbench.config.components import BASES, Component
 from posbench.config.composer import Composer
 from posbench.config.grid import Point
-from posbench.config.settings import EvalSettings, ModelSettings, RunSettings
+from posbench.config.settings import EvalSettings, RunSettings, TrainSettings
 from posbench.errors import BadInput, NotApplicable, choose
 from posbench.schemes.base import Scheme, Setup
 from posbench.schemes.positions import Sequential
@@ -19,17 +19,22 @@ from posbench.tasks.base import BLANK, Task, with_released_flags
 
 MAX_TOKENS = 32_768  # in one sequence
 MAX_BATCH_TOKENS = 2**24
+MAX_SCORED_STEPS = 1000
 
 Value = TypeVar("Value")
 
 
-def scheme_setup(model: ModelSettings, task: Task, ids: Sequential) -> Setup:
+def scheme_setup(settings: RunSettings, task: Task, ids: Sequential) -> Setup:
+    """An extension stretches the context of the model before it, so that is the trained one."""
+    model, parent = settings.model, settings.parent
+    is_extended = parent and settings.train.extension != "none"
+    lengths = [parent.original_length] if parent and is_extended else task.train_lengths
     return Setup(
         width=model.width,
         layers=sum(model.attends),
         heads=model.heads,
         head_size=model.head_width,
-        train_tokens=task.most_tokens(task.train_lengths),
+        train_tokens=task.most_tokens(lengths),
         train_ids=ids.train_ids,
         eval_ids=ids.eval_ids,
     )
@@ -91,6 +96,25 @@ def _fitting_scheme(settings: RunSettings, setup: Setup) -> Scheme:
     return scheme
 
 
+def _training_on(task: Task, settings: RunSettings, setup: Setup) -> TrainSettings:
+    """With its scale filled in."""
+    train, scale = settings.train, None
+    if train.length_sampling != "uniform" and task.scored_by == "loss":
+        raise NotApplicable(f"train.length_sampling={train.length_sampling} needs several lengths")
+    if train.extension != "none":
+        if not settings.parent:
+            raise BadInput(
+                f"train.extension={train.extension} needs a model to extend: train.from."
+            )
+        scale = train.scale or round(task.most_tokens(task.train_lengths) / setup.train_tokens, 6)
+        if scale <= 1:
+            raise BadInput(
+                f"train.extension={train.extension} needs a task.train_length past the parent's "
+                f"{settings.parent.original_length}, or a train.scale above 1."
+            )
+    return train.model_copy(update={"scale": scale})
+
+
 @dataclass(frozen=True)
 class Runnable:
     """Settings that passed every check, and what checking them built."""
@@ -134,9 +158,11 @@ class Preflight:
         return RunSettings.parse(components | sections | {"seed": point.section("seed")})
 
     def run(self, settings: RunSettings) -> Runnable:
-        alike = tuple(value for key, value in settings if key != "seed")
-        first, seed = self._once(alike, lambda: self._run(settings)), {"seed": settings.seed}
-        settings = first.settings.model_copy(update=seed)
+        seed, parent = {"seed": settings.seed}, {"parent": settings.parent}
+        alike = [value for key, value in settings if key not in seed | parent]
+        alike += [repr(settings.parent.stored)] if settings.parent else []
+        first = self._once(tuple(alike), lambda: self._run(settings))
+        settings = first.settings.model_copy(update=seed | parent)
         return replace(first, settings=settings, stored=first.stored | seed)
 
     def _run(self, settings: RunSettings) -> Runnable:
@@ -146,24 +172,37 @@ class Preflight:
         ids = self._once(
             (settings.task, settings.positions), lambda: settings.positions.build(task)
         )
-        setup = scheme_setup(settings.model, task, ids)
+        setup = scheme_setup(settings, task, ids)
         rotated = self._once(
             (settings.scheme, settings.positions, setup),
             lambda: _fitting_scheme(settings, setup).rotated,
         )
         with_data = settings.task.model_copy(update={"data": task.digest})
-        settings = settings.model_copy(update={"task": with_data})
-        return Runnable(settings, settings.stored(), task, setup, rotated)
+        train = _training_on(task, settings, setup)
+        settings = settings.model_copy(update={"task": with_data, "train": train})
+        run = Runnable(settings, settings.stored(), task, setup, rotated)
+        try:
+            self._check_extension(run, train)
+        except NotApplicable as refusal:  # a scheme words it for an evaluation
+            raise NotApplicable(str(refusal).replace("eval.", "train.")) from None
+        return run
+
+    def _check_extension(self, run: Runnable, by: TrainSettings | EvalSettings) -> None:
+        if by.extension != "none":
+            scheme = run.settings.scheme
+            self._once(
+                (scheme, run.setup, by.extension),
+                lambda: scheme.build(run.setup).extend(by.extension, by.scale),
+            )
 
     def evaluation(self, run: Runnable, settings: EvalSettings) -> EvalSettings:
         """With its lengths and scale filled in."""
         settings = self._once((run.settings.task, settings), lambda: _on_task(run, settings))
-        if settings.extension != "none":
-            scheme = run.settings.scheme
-            self._once(
-                (scheme, run.setup, settings.extension),
-                lambda: scheme.build(run.setup).extend(settings.extension, settings.scale),
-            )
+        steps, every = run.settings.train.steps, settings.every
+        if every and not every <= steps <= every * MAX_SCORED_STEPS:
+            least = -(-steps // MAX_SCORED_STEPS)
+            raise BadInput(f"eval.every={every} should be from {least} to train.steps={steps}.")
+        self._check_extension(run, settings)
         return settings
 
 

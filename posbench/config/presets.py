@@ -54,7 +54,8 @@ def _params(values: Values, catalog: Catalog, origin: str) -> list[Axis]:
             axes += overrides.axes(overrides.parse(f"{key}={spell(value)}"), catalog, origin)
             continue
         name = str(key).lstrip("+")
-        is_one_list = name == "eval.lengths" and not any(isinstance(v, list) for v in value)
+        takes_list = name in overrides.LISTS or name.startswith("tune.scheme.")
+        is_one_list = takes_list and not any(isinstance(v, list) for v in value)
         listed = [value] if is_one_list else value
         axes.append(overrides.axis(name, listed, catalog, origin, adds=name != key))
     return axes

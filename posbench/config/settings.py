@@ -4,6 +4,7 @@ A field with a default here was added after the first release, and that default 
 behaviour. At that value it is left out of the record, so earlier runs keep their identity.
 """
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -23,6 +24,9 @@ from posbench.validation import (
 
 # Raise this when a change to the model, batches or optimizer changes trained weights.
 TRAINER_VERSION = 1
+
+Extension = Literal["none", "linear", "ntk", "dynamic", "yarn"]
+Scale = Annotated[Positive, Field(ge=1)]
 
 
 class ModelSettings(Settings):
@@ -101,17 +105,54 @@ class TrainSettings(Settings):
     warmup: Fraction
     clip: Positive | None
     precision: Literal["float32", "bfloat16"]
+    length_sampling: Literal["uniform", "longest", "curriculum"] = "uniform"
+    data_seed: Seed | None = None
+    extension: Extension = "none"
+    scale: Scale | None = None
+    # These two only find the parent. It is the parent itself that goes into the identity.
+    folder: Annotated[str, Field(min_length=1)] | None = Field(None, alias="from", exclude=True)
+    parent: dict[str, Any] | None = Field(None, exclude=True)
+
+    def __hash__(self) -> int:
+        return hash((self.steps, self.lr))
 
 
 class EvalSettings(Settings):
     lengths: Annotated[tuple[Length, ...], Field(min_length=1)] | None
     examples: Annotated[Count, Field(le=100_000)]
-    extension: Literal["none", "linear", "ntk", "dynamic", "yarn"]
-    scale: Annotated[Positive, Field(ge=1)] | None
+    extension: Extension
+    scale: Scale | None
     test_set: str
+    every: Count | None = Field(None, exclude=True)  # it changes no score
 
     def stored(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)
+
+
+class TuneSettings(Settings):
+    lr: list[Positive] | None
+    scheme: dict[str, Any] | None
+    by: Literal["shorter", "seen"] | None
+    seeds: Annotated[Count, Field(le=1000)] = 2
+    steps: Annotated[Positive, Field(le=10)] = 1
+
+    @property
+    def grid(self) -> dict[str, list[Any]]:
+        """The candidates, by the dotted setting that they are for."""
+        grid = {f"scheme.{key}".lower(): values for key, values in (self.scheme or {}).items()}
+        return grid if self.lr is None else {"train.lr": self.lr} | grid
+
+    @model_validator(mode="after")
+    def _leaves_a_choice(self) -> Self:
+        if self.scheme == {}:
+            raise BadInput("tune.scheme is empty. Write it like 'tune.scheme={gain:[0.25,1,8]}'.")
+        for key, values in self.grid.items():
+            if not isinstance(values, list) or all(value == values[0] for value in values):
+                raise BadInput(
+                    f"tune.{key.removeprefix('train.')} needs two different values or more, in "
+                    f"brackets. To fix one value, set {key}."
+                )
+        return self
 
 
 class LauncherSettings(Settings):
@@ -161,6 +202,33 @@ class SweepSettings(Settings):
     show: ShowSettings
 
 
+class Parent(Settings):
+    """The run that another one continues, which has the same seed."""
+
+    stored: dict[str, Any]  # its settings but for the seed, named after its scheme
+    folder: Path | None = None  # needed only for training
+
+    def __hash__(self) -> int:
+        return hash(self.stored["_name_"])
+
+    def _line(self) -> list[dict[str, Any]]:
+        line = [self.stored]
+        while earlier := line[-1]["train"].get("from"):
+            line.append(earlier)
+        return line
+
+    @property
+    def steps(self) -> int:
+        """With those of the runs that it continued."""
+        return sum(each["train"]["steps"] for each in self._line())
+
+    @property
+    def original_length(self) -> int:
+        """The training length from before any extension."""
+        plain = (each for each in self._line() if "extension" not in each["train"])
+        return next(plain)["task"]["train_length"]
+
+
 class RunSettings(Settings):
     """Everything that determines a run's weights."""
 
@@ -170,14 +238,16 @@ class RunSettings(Settings):
     model: Annotated[ModelSettings, AfterValidator(ModelSettings.canonical)]
     train: TrainSettings
     seed: Seed
+    parent: Parent | None = None
 
     def stored(self) -> dict[str, Any]:
+        parent = {"from": self.parent.stored} if self.parent else {}
         return {
             "scheme": self.scheme.stored(),
             "positions": self.positions.stored(),
             "task": self.task.stored(),
             "model": self.model.model_dump(exclude_defaults=True),
-            "train": self.train.model_dump(exclude_defaults=True),
+            "train": self.train.model_dump(exclude_defaults=True) | parent,
             "seed": self.seed,
             "trainer": TRAINER_VERSION,
         }
@@ -187,6 +257,7 @@ SECTIONS: dict[str, type[Settings]] = {
     "model": ModelSettings,
     "train": TrainSettings,
     "eval": EvalSettings,
+    "tune": TuneSettings,
     "launcher": LauncherSettings,
     "wandb": WandbSettings,
     "show": ShowSettings,

@@ -16,7 +16,8 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 from posbench.errors import BadInput
 
 # Raise this, add a migration to `parse` and store a fixture whenever an old reader would misread.
-FORMAT = 1
+# Format 2 only adds to format 1, so the defaults of the added fields are its migration.
+FORMAT = 2
 # Raise this when a change to scoring changes scores, and say in `is_outdated` which ones.
 SCORER_VERSION = 2
 
@@ -68,12 +69,23 @@ class Run(_Record):
     seconds: float
     versions: dict[str, str]
     hardware: str
+    shortest_trained: int = 1
 
     @model_validator(mode="after")
     def _is_intact(self) -> Self:
         if digest(self.settings) != self.run:
             raise ValueError("its settings do not match its identity")
         return self
+
+    @property
+    def seen_lengths(self) -> range:
+        return range(self.shortest_trained, self.settings["task"]["train_length"] + 1)
+
+    @property
+    def parent(self) -> str | None:
+        """The identity of the run that this one continues."""
+        stored = dict(self.settings["train"].get("from", {}))
+        return stored.pop("_name_", None) and digest(stored | {"seed": self.settings["seed"]})
 
     @property
     def file_name(self) -> str:
@@ -126,6 +138,28 @@ class Evaluation(_Record):
         return evaluation_file(self.settings)
 
 
+class ScoredStep(_Fields):
+    step: int
+    seen: float | None
+    unseen: float | None
+    seen_loss: float | None
+    unseen_loss: float | None
+
+
+class History(_Record):
+    """One evaluation, repeated every so many steps of training."""
+
+    kind: Literal["history"] = "history"
+    run: Digest
+    settings: dict[str, Any]  # the evaluation's
+    every: int
+    steps: list[ScoredStep]
+
+    @property
+    def file_name(self) -> str:
+        return history_file(self.settings, self.every)
+
+
 class AttentionView(_Fields):
     length: int
     maps: list[list[list[int]]]  # per layer: its sharpest head on one example, rows in percent
@@ -155,6 +189,40 @@ class Failure(_Record):
         return FAILURE
 
 
+class Trial(_Fields):
+    run: Digest
+    seed: int
+    seconds: float
+    learned: bool | None
+    score: float | None  # None if it diverged
+    seen_loss: float | None
+
+
+class Candidate(_Fields):
+    values: dict[str, Any]  # by dotted setting
+    trials: list[Trial]
+
+
+class Search(_Fields):
+    """The tuning of one variant on one task, once all its trials have ended."""
+
+    by: str
+    metric: str
+    train_length: int  # of the trials
+    steps: int
+    candidates: list[Candidate]
+    chosen: int
+    why: str
+
+
+class Planned(_Fields):
+    """Runs that differ only in the seed."""
+
+    settings: dict[str, Any]  # under dotted keys; a tuned one holds its grid
+    runs: list[tuple[int, Digest | None]]  # seed and identity, which tuning may not have settled
+    search: Search | None = None
+
+
 class Sweep(_Record):
     """What a command asked for. It is stored before anything trains, claims included."""
 
@@ -165,13 +233,14 @@ class Sweep(_Record):
     claims: list[dict[str, Any]] = []
     paper_ranking: dict[str, Any] | None = None
     wandb: dict[str, Any] = {}
+    planned: list[Planned] = []
 
     @property
     def file_name(self) -> str:
-        return f"{digest(self.model_dump())}.json"
+        return f"{digest(self.model_dump(exclude=None if self.planned else {'planned'}))}.json"
 
 
-Record = Run | Evaluation | Attention | Failure | Sweep
+Record = Run | Evaluation | History | Attention | Failure | Sweep
 _RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])
 
 
@@ -185,6 +254,10 @@ class TooNew(BadInput):
 
 def evaluation_file(settings: dict[str, Any]) -> str:
     return f"eval-{digest(settings)}.json"
+
+
+def history_file(settings: dict[str, Any], every: int) -> str:
+    return f"steps-{every}-{digest(settings)}.json"
 
 
 def attention_file(reference: str | None) -> str:

@@ -8,7 +8,8 @@ from typing import Any
 from posbench.records import Evaluation, Run, Score
 
 THRESHOLD = 0.9  # exact match at which a length counts as solved
-SPIKE = 0.5  # nats that the training loss must rise above its lowest so far
+GENERALIZED = 0.5  # the unseen score from which a run counts as generalizing
+SPIKE = 0.5  # nats that a peak of the training loss must rise above the lowest so far
 
 
 @dataclass(frozen=True)
@@ -51,16 +52,18 @@ def _holds(score: Score) -> bool:
 
 
 def spikes(run: Run) -> int:
-    """How often the training curve jumped. Diverging counts as a jump."""
-    losses = run.curve.loss
-    high = [now > low + SPIKE for now, low in zip(losses, accumulate(losses, min), strict=True)]
+    """How often the training loss jumped. Diverging counts as a jump.
+
+    Peaks are held against earlier peaks: against means, a noisy batch would pass for a spike.
+    """
+    peaks = run.curve.peak
+    high = [now > low + SPIKE for now, low in zip(peaks, accumulate(peaks, min), strict=True)]
     return sum(is_high for is_high, _ in groupby([*high, run.status == "diverged"]))
 
 
-def means(run: Run, scores: list[Score]) -> dict[str, float | None]:
-    trained = run.settings["task"]["train_length"]
-    seen = [score for score in scores if score.length <= trained]
-    unseen = [score for score in scores if score.length > trained]
+def means(trained: range, scores: list[Score]) -> dict[str, float | None]:
+    seen = [score for score in scores if score.length in trained]
+    unseen = [score for score in scores if score.length > trained[-1]]
     return {
         "seen": _mean(seen, "exact_match"),
         "unseen": _mean(unseen, "exact_match"),
@@ -71,10 +74,11 @@ def means(run: Run, scores: list[Score]) -> dict[str, float | None]:
 
 def measure(run: Run, evaluation: Evaluation) -> dict[str, Any]:
     """`learned` is None where this evaluation cannot tell: text, or no score at the length."""
-    trained, scores = run.settings["task"]["train_length"], evaluation.scores
-    seen = [score for score in scores if score.length <= trained]
+    trained = run.seen_lengths
+    scores = [score for score in evaluation.scores if score.length >= trained[0]]
+    seen = [score for score in scores if score.length in trained]
     measures: dict[str, Any] = {
-        **means(run, scores),
+        **means(trained, scores),
         "reach": None,
         "reach_capped": None,
         "learned": None,
@@ -84,9 +88,9 @@ def measure(run: Run, evaluation: Evaluation) -> dict[str, Any]:
         return measures
     if run.status == "diverged":
         return measures | {"learned": False}
-    if seen and seen[-1].length == trained:
+    if seen and seen[-1].length == trained[-1]:
         measures["learned"] = _holds(seen[-1]) and (measures["seen"] or 0) >= THRESHOLD
-    if scores[0].status == "ok":
+    if scores and scores[0].status == "ok":
         held = list(takewhile(_holds, scores))
         measures["reach"] = held[-1].length if held else 0
         measures["reach_capped"] = held == scores or scores[len(held)].status == "out_of_range"

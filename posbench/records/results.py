@@ -2,13 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from posbench import records
 from posbench.errors import BadInput
-from posbench.records import PACKED, Attention, Evaluation, Failure, Record, Run, Sweep
+from posbench.records import PACKED, Attention, Evaluation, Failure, History, Record, Run, Sweep
 
 
 @dataclass
@@ -17,6 +17,7 @@ class Results:
 
     runs: dict[str, Run] = field(default_factory=dict)
     evaluations: dict[str, dict[str, Evaluation]] = field(default_factory=lambda: defaultdict(dict))
+    histories: dict[str, dict[str, History]] = field(default_factory=lambda: defaultdict(dict))
     attention: dict[str, dict[str, Attention]] = field(default_factory=lambda: defaultdict(dict))
     failures: dict[str, Failure] = field(default_factory=dict)
     sweeps: dict[str, Sweep] = field(default_factory=dict)
@@ -32,6 +33,8 @@ class Results:
                 known = self.evaluations[record.run]
                 if known.setdefault(record.file_name, record).is_outdated:
                     known[record.file_name] = record
+            case History():
+                self.histories[record.run].setdefault(record.file_name, record)
             case Attention():
                 self.attention[record.run].setdefault(record.file_name, record)
             case Failure():
@@ -100,12 +103,16 @@ def pack(results: Results, folder: Path) -> None:
     ]
     for identity, run in sorted(results.runs.items()):
         kept.append(run.model_copy(update={"locations": {}}))
-        kept += [record for _, record in sorted(results.evaluations[identity].items())]
-        kept += [record for _, record in sorted(results.attention[identity].items())]
+        own: tuple[Mapping[str, Record], ...] = (
+            results.evaluations[identity],
+            results.histories[identity],
+            results.attention[identity],
+        )
+        kept += [kind[name] for kind in own for name in sorted(kind)]
     # Only the kind of error is kept, since its message may hold a path.
     kept += [
         failure.model_copy(update={"error": failure.error.partition(":")[0]})
         for _, failure in sorted(results.failures.items())
     ]
-    lines = "".join(f"{record.model_dump_json()}\n" for record in kept)
+    lines = "".join(f"{record.model_dump_json(exclude_unset=True)}\n" for record in kept)
     records.write_bytes(folder / PACKED, lines.encode())

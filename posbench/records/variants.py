@@ -15,6 +15,7 @@ from posbench.records import digest
 
 Flat = dict[str, Any]  # stored settings under dotted keys, with hashable values
 
+ALWAYS_NAMED = ("train.from", "train.extension")  # a continued run never passes for a fresh one
 # Settings that make a different method, and for each the value that a name leaves out.
 PLAIN_METHOD = {
     "positions": "sequential",
@@ -25,9 +26,19 @@ PLAIN_METHOD = {
     "model.qk_norm": False,
     "model.parallel": False,
     "model.tie_embeddings": False,
+    **dict.fromkeys(ALWAYS_NAMED),
 }
 # These usually follow from another key, and then go unnamed.
-DERIVED = ("model.head_size", "model.kv_heads", "model.attention_every", "eval.scale")
+DERIVED = (
+    "model.head_size",
+    "model.kv_heads",
+    "model.attention_every",
+    "eval.scale",
+    "train.scale",
+)
+TUNED = "tuned"  # a tuned setting stands in a row as this word and its grid
+# What a setting is where a record leaves it out, if not null.
+UNSTORED = {"task.min_length": 1, "train.length_sampling": "uniform", "train.extension": "none"}
 MARKS = {"_version_": "version", "_source_": "source", "_data_": "data", "_class_": "class"}
 
 
@@ -72,6 +83,15 @@ def spell(value: Any) -> str:
     return json.dumps(value) if isinstance(value, bool | None) else str(value)
 
 
+def spell_setting(row: Flat, key: str) -> str:
+    return spell(UNSTORED.get(key) if row.get(key) is None else row[key])
+
+
+def in_order(value: Any) -> tuple[int, Any]:
+    """A key that sorts a setting's values: numbers first."""
+    return (0, value) if type(value) in (int, float) else (1, spell(value))
+
+
 def spell_lengths(lengths: Sequence[int]) -> str:
     """1-20,40,80"""
     runs = [[n for _, n in run] for _, run in groupby(enumerate(lengths), lambda p: p[1] - p[0])]
@@ -99,6 +119,19 @@ def flatten(settings: dict[str, Any], evaluation: dict[str, Any] | None = None) 
     return flat
 
 
+def matches(row: Flat, selector: dict[str, Any]) -> bool:
+    """Whether each dotted setting has the value, or one of the list of values."""
+
+    def spelled(value: Any) -> set[str]:
+        values = [value, *value] if isinstance(value, list) else [value]
+        return {spell(each).lower() for each in values}
+
+    def own(key: str) -> set[str]:
+        return spelled(row[key] if key in row else [None, UNSTORED.get(key)])
+
+    return all(own(key) & spelled(value) for key, value in selector.items())
+
+
 def all_keys(rows: Sequence[Flat], *sections: str) -> list[str]:
     """The dotted keys of these sections, or of all, in the order that names give them."""
 
@@ -119,10 +152,10 @@ def differing(rows: Sequence[Flat], groups: Sequence[Any], keys: Iterable[str]) 
     return [k for k in keys if len({*zip(groups, (r.get(k) for r in rows), strict=True)}) > count]
 
 
-def telling(rows: Sequence[Flat], groups: Sequence[Any], *sections: str) -> list[str]:
+def telling(rows: Sequence[Flat], groups: Sequence[Any], keys: Iterable[str]) -> list[str]:
     """The keys that tell apart the rows of a group, less any that follow from the others."""
     needed, finer = [], groups
-    for key in differing(rows, groups, all_keys(rows, *sections)):
+    for key in differing(rows, groups, keys):
         if key in PLAIN_METHOD or differing(rows, finer, [key]):
             needed.append(key)
             finer = [(group, row.get(key)) for group, row in zip(finer, rows, strict=True)]
@@ -133,8 +166,9 @@ def _own_keys(rows: Sequence[Flat], section: str, groups: Sequence[Any]) -> list
     """Each row's scheme or task, with the options that tell its own settings apart."""
     options = {}
     for name in {row[section] for row in rows}:
-        own = [pair for pair in zip(rows, groups, strict=True) if pair[0][section] == name]
-        options[name] = telling([row for row, _ in own], [group for _, group in own], section)
+        pairs = (pair for pair in zip(rows, groups, strict=True) if pair[0][section] == name)
+        own, own_groups = zip(*pairs, strict=True)
+        options[name] = telling(own, own_groups, all_keys(own, section))
     return [Key.of(row[section], row, options[row[section]]) for row in rows]
 
 
@@ -174,21 +208,23 @@ def _shown_apart(keys: list[Key], rows: Sequence[Flat]) -> list[Key]:
 
 def keys_of(flats: Sequence[Flat]) -> list[tuple[Key, Key]]:
     """Each row's task setting and variant. Rows share both only if only their seeds differ."""
-    seedless = [repr(row | {"seed": None}) for row in flats]
-    rows = list((distinct := dict(zip(seedless, flats, strict=True))).values())
+    texts = [repr(seedless(row)) for row in flats]
+    rows = list((distinct := dict(zip(texts, flats, strict=True))).values())
     tasks = _shown_apart(_own_keys(rows, "task", [None] * len(rows)), rows)
-    shared, variants = (
-        telling(rows, tasks, "positions", *PROTOCOL),
-        _own_keys(rows, "scheme", tasks),
-    )
-    for key in shared:  # those of PLAIN_METHOD come first
+    shared = telling(rows, tasks, all_keys(rows, "positions", *PROTOCOL))
+    variants = _own_keys(rows, "scheme", tasks)
+    for key in dict.fromkeys([*ALWAYS_NAMED, *shared]):  # those of PLAIN_METHOD come first
         naming = [True] * len(rows) if key in PLAIN_METHOD else _naming(key, rows, tasks, variants)
         variants = [
             Key(own.name, own.settings + Key.of("", row, [key] * names).settings)
             for own, row, names in zip(variants, rows, naming, strict=True)
         ]
     found = dict(zip(distinct, zip(tasks, _shown_apart(variants, rows), strict=True), strict=True))
-    return [found[text] for text in seedless]
+    return [found[text] for text in texts]
+
+
+def seedless(row: Flat) -> Flat:
+    return {key: value for key, value in row.items() if key != "seed"}
 
 
 def labels(flats: Sequence[Flat]) -> list[str]:

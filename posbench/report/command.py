@@ -19,7 +19,7 @@ from posbench.tracking import dashboard
 
 RESULTS = Path("results")
 LISTING = ".written"  # the files of the last report, so that the next removes only its own
-WANDB_TABLES = ("summary", "ranking", "claims", "comparisons")
+WANDB_TABLES = ("summary", "ranking", "claims", "comparisons", "tuning", "sensitivity")
 
 
 def newest_sweep() -> Path:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from posbench.report import effects, notes, numeric, tables, views
+from posbench.errors import BadInput
+from posbench.report import notes, numeric, tables, tuned, verdicts, views
+from posbench.report.focus import comparisons
 from posbench.report.statistics import estimate
 from posbench.report.study import CELL, Study
 from posbench.report.views import View
@@ -32,22 +34,35 @@ def _attention(study: Study) -> pd.DataFrame:
     )
 
 
-TABLES: dict[str, Callable[..., pd.DataFrame]] = {
-    "claims": effects.claims,
+TABLES: dict[str, Callable[[Study], pd.DataFrame]] = {
     "ranking": tables.ranking,
     "summary": tables.summary,
     "by_length": tables.by_length,
+    "by_step": tables.by_step,
+    "tuning": tuned.table,
     "sweeps": lambda study: numeric.sweeps(tables.summary(study)),
     "attention": _attention,
 }
+NAMES = [*verdicts.COLUMNS, *TABLES, "comparisons"]
+
+
+def table(study: Study, name: str, focus: str | None = None) -> pd.DataFrame:
+    if name in verdicts.COLUMNS:
+        return verdicts.tables(study)[name]
+    if name in TABLES:
+        return TABLES[name](study)
+    if focus is None:
+        raise BadInput("The comparisons table needs a focus: the variant to compare.")
+    return comparisons(study, focus)
 
 
 def compile_report(study: Study, focus: str | None = None) -> Report:
-    made = {name: make(study) for name, make in TABLES.items()}
+    made = verdicts.tables(study) | {name: make(study) for name, make in TABLES.items()}
     found = {name: table for name, table in made.items() if len(table) or name == "claims"}
     if focus is not None:
-        found["comparisons"] = effects.comparisons(study, focus)
+        found["comparisons"] = comparisons(study, focus)
     summary, ranking = found["summary"], found["ranking"]
     shown = {name: getattr(views, name)(study, table) for name, table in found.items()}
     remarks = notes.about_runs(study, summary) + notes.about_comparison(study, ranking)
+    remarks += notes.about_tuning(study, made["tuning"])
     return Report(study, views.headline(ranking, summary), found, shown, remarks)

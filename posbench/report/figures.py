@@ -125,6 +125,27 @@ def _curves(study: Study, runs: pd.DataFrame, look: Styles) -> Figure:
     return figure
 
 
+def _against_step(steps: pd.DataFrame, metric: Metric, look: Styles) -> Figure:
+    groups = canvas.in_panels(list(steps["variant"].unique()))
+    title = f"{steps['task_setting'].iloc[0]}: scores during training"
+    labels = [f"seen {metric.label}", f"unseen {metric.label}"]
+    figure, axes = canvas.panels(2 * len(groups), title, "step", labels)
+    for index, panel in enumerate(axes):
+        lines = {}
+        for variant in groups[index // 2]:
+            own = steps[steps["variant"] == variant]
+            seeds = own.pivot(
+                index="step", columns="seed", values=(metric.seen, metric.unseen)[index % 2]
+            )
+            name = views.labelled(variant, own["assisted"].any())
+            lines[name] = _seeds_and_mean(panel, seeds, look[variant])
+        canvas.legend(panel, lines)
+        panel.set_xlim(left=0)
+        if metric is not LOSS:
+            panel.set_ylim(-0.03, 1.03)
+    return figure
+
+
 def _ranking(ranked: pd.DataFrame, look: Styles) -> Figure:
     names = [
         canvas.fold(views.labelled(row.variant, row.assisted), 42) for row in ranked.itertuples()
@@ -197,6 +218,10 @@ def sketches(report: Report) -> Iterator[Sketch]:
     for task, runs in study.plain_runs().groupby("task_setting", sort=False):
         caption = f"Training loss on {task}. Bands span the seeds."
         yield Sketch(f"training-{task}", "training", caption, partial(_curves, study, runs, look))
+    for task, steps in tables["by_step"].groupby("task_setting") if "by_step" in tables else []:
+        caption = f"Seen and unseen scores on {task} during training. Thin lines are seeds."
+        draw = partial(_against_step, steps, study.metric(task), look)
+        yield Sketch(f"steps-{task}", "training", caption, draw)
 
     swept = tables["sweeps"].groupby(["setting", "task_setting"]) if "sweeps" in tables else []
     for (setting, task), points in swept:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import pandas as pd
 
-from posbench.records import Score
+from posbench.records import Score, intent
 from posbench.records import variants as keyed
 from posbench.records.measures import EXACT_MATCH
 from posbench.report.statistics import FEWEST_SEEDS
@@ -42,7 +42,7 @@ def _unusual_runs(study: Study) -> Iterable[str]:
 
     outdated = frame.index.to_series().map(lambda index: study.records[index][1].is_outdated)
     kinds = {
-        "Diverged, so without scores and outside the means": frame["diverged"],
+        "Diverged, so last in the ranking and outside the means": frame["diverged"],
         "Gave non-finite values at some lengths, which have no score": (
             having(lambda s: s.status == "diverged") & ~frame["diverged"]
         ),
@@ -73,9 +73,11 @@ def _protocols(study: Study) -> Iterable[str]:
     of_task = keyed.all_keys(rows, "task")
     keys = keyed.differing(rows, list(frame["task_setting"]), protocol)
     keys += keyed.differing(rows, list(frame["task"]), of_task)
-    keys = [key for key in keys if key not in ("eval.extension", "eval.scale")]
+    keys = [
+        key for key in keys if key not in ("eval.extension", "eval.scale") and ".from" not in key
+    ]
     if keys:
-        values = {key: sorted({keyed.spell(row.get(key)) for row in rows}) for key in keys}
+        values = {key: sorted({keyed.spell_setting(row, key) for row in rows}) for key in keys}
         listed = "; ".join(f"{key} ({' | '.join(spelled)})" for key, spelled in values.items())
         yield f"Runs of one task differ in these settings, and are not pooled: {listed}."
 
@@ -93,8 +95,32 @@ def _ranking(study: Study, ranking: pd.DataFrame) -> Iterable[str]:
         yield f"A ranking counts only the tasks that all its variants have: {fewest} of {tasks}."
 
 
+def _parents(study: Study) -> Iterable[str]:
+    continued = study.plain_runs().dropna(subset="parent")
+    keys = ("train.from", "train.from.train.steps", "train.from.task.train_length")
+    parents = [tuple(study.settings[index][key] for key in keys) for index in continued.index]
+    for parent in dict.fromkeys(parents):
+        runs = _named(continued[[each == parent for each in parents]])
+        yield "Continued from {}, after its {:,} steps to length {}: ".format(*parent) + f"{runs}."
+
+
+def about_tuning(study: Study, tuning: pd.DataFrame) -> list[str]:
+    notes, results = [], study.results
+    edges = tuning[tuning["at_edge"].astype(bool)].itertuples()
+    if listed := "; ".join(f"{r.variant} on {r.task_setting} ({r.candidate})" for r in edges):
+        notes.append(f"Chosen at the edge of the grid, so a wider one may do better: {listed}.")
+    rows = (row for sweep in results.sweeps.values() for row in intent.unfinished(results, sweep))
+    tuned = (
+        row for row in rows if any(str(value).startswith(keyed.TUNED) for value in row.values())
+    )
+    if listed := "; ".join(sorted({f"{row['scheme']} on {row['task']}" for row in tuned})):
+        notes.append(f"Tuning, or the runs after it, has not ended for: {listed}.")
+    return notes
+
+
 def about_runs(study: Study, summary: pd.DataFrame) -> list[str]:
     notes = [*_without_results(study), *_unusual_runs(study), *_unseparated(summary)]
+    notes += _parents(study)
     if summary["assisted"].any():
         notes.append("Task-assisted variants get ids that encode the task, and are ranked apart.")
     if summary["seeds"].min() < FEWEST_SEEDS:

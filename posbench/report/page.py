@@ -8,6 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from posbench.records import intent
 from posbench.records import variants as keyed
 from posbench.records.measures import THRESHOLD
 from posbench.report import views
@@ -19,9 +20,34 @@ MISTAKES_PER_TASK = 4
 
 
 def _either(values: Iterable[Any]) -> str:
-    distinct = sorted(set(values), key=lambda v: (isinstance(v, str), v is None, v or 0))
+    distinct = sorted(set(values), key=keyed.in_order)
     spelled = [f"{v:,}" if type(v) is int else keyed.spell(v) for v in distinct]
     return " or ".join(spelled) if len(spelled) <= 4 else f"{spelled[0]} to {spelled[-1]}"
+
+
+def _protocols(study: Study) -> str:
+    keys = (
+        "task.min_length",
+        "train.length_sampling",
+        "train.data_seed",
+        "train.from",
+        "train.extension",
+    )
+    used = [
+        f"{key} {_either(keyed.spell_setting(row, key) for row in study.settings)}"
+        for key in keys
+        if any(key in row for row in study.settings)
+    ]
+    text = f" Training used {', '.join(used)}." * bool(used)
+    if searches := [search for _, _, search, _ in intent.searches(study.results)]:
+        trials = _either(sum(len(each.trials) for each in s.candidates) for s in searches)
+        text += (
+            f" Tuned settings were chosen for each scheme and task from {trials} trials on other "
+            f"seeds, trained for {_either(s.steps for s in searches)} steps to length "
+            f"{_either(s.train_length for s in searches)} and scored on no length past the "
+            "reported runs' training length."
+        )
+    return text
 
 
 def methods(study: Study) -> str:
@@ -48,11 +74,13 @@ def methods(study: Study) -> str:
         f"{setting('train.batch_size')} examples, using {optimizer}, at a peak rate of "
         f"{setting('train.lr')} with linear warm-up and decay, and weight decay "
         f"{setting('train.weight_decay')}. For one seed and protocol, every scheme had the same "
-        "batches, test examples and initial backbone. The final weights were scored on "
+        f"batches, test examples and initial backbone.{_protocols(study)} "
+        "The final weights were scored on "
         f"{setting('eval.examples')} fresh examples at each of the lengths {lengths}. Exact match "
         "includes the end token. Seen and unseen scores are means over the lengths up to and past "
         f"the training length, and a run has learned when it reaches {THRESHOLD} at the training "
-        "length and over the seen lengths. Intervals are Student's t at 95% over seeds, and "
+        "length and over the seen lengths. Intervals are Student's t at 95% over seeds, widened "
+        "for accuracies and ranks by the share of unlike runs that so few could have missed, and "
         f"differences are paired by seed. Run with posbench "
         f"{_either(run.versions.get('posbench') for run in runs)} and torch "
         f"{_either(run.versions.get('torch') for run in runs)} on "
@@ -108,6 +136,7 @@ def render(report: Report, pictures: list[Picture], report_command: str) -> str:
     return templates.get_template("page.html").render(
         report=report,
         claims=[(row, views.evidence(row)) for row in report.tables["claims"].itertuples()],
+        choices=views.choices(report.tables["tuning"]) if "tuning" in report.tables else [],
         pictures=pictures,
         mistakes=mistakes(report.study),
         methods=methods(report.study),

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from posbench.records import Evaluation, Run
+from posbench.records import Record, Sweep
 from posbench.records.results import Results
 from posbench.report import export, notes, study, tables, views
 from posbench.report.contents import Report
@@ -19,6 +19,7 @@ from posbench.terminal import printable, say
 
 VERDICT_STYLES = {"supported": "green", "contradicted": "red", "inconclusive": "yellow"}
 NOTE_LENGTH = 600
+SHOWN = ("sensitivity", "comparisons", "ranking", "summary", "by_length", "sweeps", "attention")
 
 
 def _table(console: Console, view: View) -> None:
@@ -42,9 +43,9 @@ def _item(console: Console, mark: Text, text: str) -> None:
         mark = Text(" " * len(mark))
 
 
-def _notes(console: Console, remarks: list[str]) -> None:
+def _list(console: Console, title: str, remarks: list[str]) -> None:
     if remarks:
-        say(console, "\nNotes", "bold")
+        say(console, f"\n{title}", "bold")
     for note in remarks:
         _item(console, Text("-"), shorten(note, NOTE_LENGTH, placeholder=" ... (see the report)"))
 
@@ -57,22 +58,23 @@ def show_report(console: Console, report: Report) -> None:
     for row in claims.itertuples():
         mark = Text(f"{row.verdict.replace('_', ' '):12}", VERDICT_STYLES.get(row.verdict, "dim"))
         _item(console, mark, f"{row.claim}\n{views.evidence(row)}")
-    for name in ("comparisons", "ranking", "summary", "by_length", "sweeps", "attention"):
+    for name in SHOWN:
         for view in report.views.get(name, []):
             _table(console, view)
-    _notes(console, report.notes)
+    if "tuning" in report.tables:
+        _list(console, "Tuning chose", views.choices(report.tables["tuning"]))
+    _list(console, "Notes", report.notes)
 
 
-def show_runs(console: Console, scored: Sequence[tuple[Run, Evaluation]]) -> pd.DataFrame:
+def show_runs(console: Console, sweep: Sweep, scored: Sequence[Record]) -> pd.DataFrame:
     """Prints the summary of just these, and returns their `by_length` table."""
     if not scored:
         return pd.DataFrame(columns=tables.BY_LENGTH)
     results = Results()
-    for run, evaluation in scored:
-        results.add(run, Path())
-        results.add(evaluation, Path())
+    for record in (sweep.model_copy(update={"runs": {}}), *scored):  # failures were just shown
+        results.add(record, Path())
     summary = tables.summary(found := study.build(results))
     for view in views.summary(found, summary):
         _table(console, view)
-    _notes(console, notes.about_runs(found, summary))
+    _list(console, "Notes", notes.about_runs(found, summary))
     return export.named(tables.by_length(found)).infer_objects()

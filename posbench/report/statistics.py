@@ -1,7 +1,8 @@
 """Means, intervals, ranks and verdicts over seeds. Pure functions: no files and no printing.
 
 The unit of uncertainty is the run. Intervals are Student's t, because a percentile bootstrap
-covers far less than it states at three or five seeds.
+covers far less than it states at three or five seeds. Runs often either generalize or fail, and a
+few seeds may all be of one kind, so an interval of a bounded score also allows for the other kind.
 """
 
 import math
@@ -16,6 +17,7 @@ FEWEST_SEEDS = 3
 DECIMALS = 10  # differences below this are rounding, not evidence
 
 Floats = NDArray[np.float64]
+Bounds = tuple[float, float]
 
 
 class Estimate(NamedTuple):
@@ -27,26 +29,54 @@ class Estimate(NamedTuple):
         return Estimate(*np.clip(self, lowest, highest).tolist())
 
 
-def estimate(values: ArrayLike, level: float = LEVEL) -> Estimate:
-    """From (seeds,) or (seeds, tasks), with NaN where there is no run. Tasks weigh equally.
+class Sample(NamedTuple):
+    """What an interval is made from."""
 
-    There is no interval with fewer than three seeds, or identical ones.
-    """
+    mean: float = math.nan
+    spread: float = 0  # the standard deviation over seeds
+    seeds: int = 0
+    tasks: int = 0
+    room: Bounds = (0, 0)  # how far below and above the mean one more run could lie
+
+    def interval(self, level: float = LEVEL, seeds: int | None = None) -> Estimate:
+        """With `seeds`, what it would be if that many had this mean and spread."""
+        seeds = seeds or self.seeds
+        if seeds < FEWEST_SEEDS or not (self.spread or any(self.room)):
+            return Estimate(self.mean)
+        half = float(stdtrit(seeds - 1, (1 + level) / 2)) * self.spread / math.sqrt(seeds)
+        # The largest share of runs that this many could all have missed, at this level.
+        missed = 1 - (1 - level) ** (1 / (seeds * self.tasks))
+        down, up = (math.hypot(half, missed * room) for room in self.room)
+        return Estimate(self.mean, self.mean - down, self.mean + up)
+
+
+def sample(values: ArrayLike, bounds: Bounds | None = None) -> Sample:
+    """From (seeds,) or (seeds, tasks), with NaN where there is no run. Tasks weigh equally."""
     table = np.asarray(values, dtype=float)
     table = table[:, None] if table.ndim == 1 else table
     known = ~np.isnan(table)
     if not known.any():
-        return Estimate()
+        return Sample()
     table = table[known.any(axis=1)][:, known.any(axis=0)]
     seeds, counts = len(table), (~np.isnan(table)).sum(axis=0)
     means = np.nanmean(table, axis=0)
-    mean = float(means.mean())
+    mean, fewest = float(means.mean()), int(counts.min())
     # A seed's pull on the mean; with no run missing, its own mean less the overall one.
     pulls = (np.nan_to_num(table - means) * seeds / counts).mean(axis=1)
-    if counts.min() < FEWEST_SEEDS or not pulls.round(DECIMALS).any():
-        return Estimate(mean)
-    half = float(stdtrit(counts.min() - 1, (1 + level) / 2) * pulls.std(ddof=1) / math.sqrt(seeds))
-    return Estimate(mean, mean - half, mean + half)
+    spread = pulls.std(ddof=1) * math.sqrt(fewest / seeds) if pulls.round(DECIMALS).any() else 0
+    room = (mean - bounds[0], bounds[1] - mean) if bounds else (0, 0)
+    return Sample(mean, float(spread), fewest, len(counts), room)
+
+
+def difference(a: ArrayLike, b: ArrayLike, bounds: Bounds | None = None) -> Sample:
+    """Paired by place. It falls if a run of `a` fails, or if one of `b` succeeds."""
+    (a_down, a_up), (b_down, b_up) = sample(a, bounds).room, sample(b, bounds).room
+    return sample(np.subtract(a, b))._replace(room=(max(a_down, b_up), max(a_up, b_down)))
+
+
+def estimate(values: ArrayLike, bounds: Bounds | None = None) -> Estimate:
+    """There is no interval with fewer than three seeds, nor with identical unbounded ones."""
+    return sample(values, bounds).interval().within(*bounds or (-math.inf, math.inf))
 
 
 def reciprocal_ranks(scores: ArrayLike) -> Floats:

@@ -1,6 +1,7 @@
 """Records as one frame: a row for each evaluation of each run, keyed and measured."""
 
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -8,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from posbench.errors import BadInput
-from posbench.records import Evaluation, Run, variants
+from posbench.records import Evaluation, Run, intent, variants
 from posbench.records import results as stored
-from posbench.records.measures import Metric, measure, metric_of
+from posbench.records.measures import EXACT_MATCH, Metric, measure, metric_of
 from posbench.records.results import Results
 from posbench.records.variants import Flat, Key
 
@@ -24,13 +25,18 @@ OWN_COLUMNS = ("task", "task.train_length", "scheme", "positions", "eval.extensi
 class Study:
     results: Results
     frame: pd.DataFrame  # indexed like `settings` and `records`
-    settings: list[Flat]
+    settings: list[Flat]  # a tuned one as its grid
     records: list[tuple[Run, Evaluation]]
     added: list[str]  # the other settings that differ between runs
 
     def cells(self) -> pd.DataFrame:
         """The first row of each task setting and variant."""
         return self.frame.drop_duplicates(CELL)
+
+    def having(self, selector: dict[str, Any]) -> pd.Series:
+        return pd.Series([variants.matches(row, selector) for row in self.settings])[
+            self.frame.index
+        ]
 
     def metric(self, task: Key) -> Metric:
         return self.frame["metric"][self.frame["task_setting"] == task].iloc[0]
@@ -39,7 +45,9 @@ class Study:
         """One row per run, named after its plainest evaluation."""
         frame = self.frame
         plainness = (frame["extension"] != "none") * 2 + (frame["test"] != Key(""))
-        plainest = frame.loc[plainness.sort_values(kind="stable").index].drop_duplicates("run")
+        plainest = frame.loc[plainness.sort_values(kind="stable").index].drop_duplicates(
+            ["run", "tuned"]
+        )
         return frame[frame.index.isin(plainest.index)]
 
 
@@ -54,7 +62,8 @@ def _added(rows: list[Flat]) -> list[str]:
         group, _, leaf = key.partition(".")
         # A class or a version is worth a column only where one name has several.
         is_mark = leaf.rpartition(".")[2] in variants.MARKS.values()
-        groups = [row.get(group) if is_mark else None for row in rows]
+        owner = "train.from" if key.startswith("train.from.") else group if is_mark else ""
+        groups = [row.get(owner) for row in rows]
         if key not in (*OWN_COLUMNS, "rotated") and variants.differing(rows, groups, [key]):
             added.append(key)
     return sorted(added)
@@ -63,6 +72,13 @@ def _added(rows: list[Flat]) -> list[str]:
 def _divergence(results: Results, run: Run) -> float | None:
     record = results.attention_of(run.run)
     return fmean(record.divergence) if record and record.divergence else None
+
+
+def _standing(run: Run, evaluation: Evaluation, unseen: float | None) -> float | None:
+    """What a run is ranked by. One that diverged takes the last place."""
+    beyond = [score for score in evaluation.scores if score.length > run.seen_lengths[-1]]
+    diverged = any(score.status == "diverged" for score in beyond)
+    return -inf if diverged and metric_of(run) is EXACT_MATCH else unseen
 
 
 def _is_plain(settings: dict[str, Any]) -> bool:
@@ -94,14 +110,17 @@ def _measures(records: list[tuple[Run, Evaluation]]) -> list[dict[str, Any]]:
 
 
 def build(results: Results) -> Study:
-    records = results.scored()
-    rows = [_flat(*pair) for pair in records]
-    keys, added = variants.keys_of(rows), _added(rows)
+    roles = intent.roles(results)
+    scored = [(pair, *role) for pair in results.scored() for role in roles[pair[0].run]]
+    records = [pair for pair, _, _ in scored]
+    actual = [_flat(*pair) for pair in records]
+    rows = [row | tuned for row, (_, tuned, _) in zip(actual, scored, strict=True)]
+    keys, added = variants.keys_of(rows), _added(actual)
     # Variants are ranked and compared only with those that sat the same test.
     test_keys = variants.differing(
         rows, [task for task, _ in keys], ["eval.lengths", "eval.test_set"]
     )
-    described = zip(records, rows, keys, _measures(records), strict=True)
+    described = zip(scored, rows, keys, _measures(records), strict=True)
     frame = pd.DataFrame(
         {
             "run": run.run,
@@ -117,18 +136,24 @@ def build(results: Results) -> Study:
             "assisted": run.assisted,
             "metric": metric_of(run),
             "diverged": run.status == "diverged",
+            "standing": _standing(run, evaluation, measures["unseen"]),
+            "shortest_trained": run.shortest_trained,
+            "parent": run.parent,
+            "tuned": repr(tuned),
+            "sweeps": sweeps,
             "seconds": run.seconds,
             "divergence": _divergence(results, run),
             **run.cost.model_dump(),
             **measures,
         }
-        for (run, _), row, (task, variant), measures in described
+        for ((run, evaluation), tuned, sweeps), row, (task, variant), measures in described
     )
-    frame = frame.astype(dict.fromkeys([*METRICS, "divergence"], float))
+    frame = frame.astype(dict.fromkeys([*METRICS, "standing", "divergence"], float))
     frame = frame.astype({"learned": "boolean", "reach_capped": "boolean"})
-    settings = {key: pd.Series([row.get(key) for row in rows], dtype=object) for key in added}
+    settings = {key: pd.Series([row.get(key) for row in actual], dtype=object) for key in added}
     frame = pd.concat([frame, pd.DataFrame(settings, index=frame.index)], axis=1)
     order = ["task", "train_length", "task_setting", "assisted", "variant", "seed"]
+    added += ["parent"] if frame["parent"].notna().any() else []
     return Study(results, frame.sort_values(order), rows, records, added)
 
 

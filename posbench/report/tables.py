@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from posbench.records.measures import EXACT_MATCH
+from posbench.records.measures import EXACT_MATCH, GENERALIZED
 from posbench.records.variants import Key
 from posbench.report.statistics import estimate, reciprocal_ranks
 from posbench.report.study import CELL, Study
@@ -13,6 +13,7 @@ from posbench.report.study import CELL, Study
 RUN_COLUMNS = ["run", "task", "train_length", "variant", "scheme", "positions", "extension", "seed"]
 SCORE_COLUMNS = ["status", "examples", "exact_match", "token_accuracy", "loss"]
 BY_LENGTH = [*RUN_COLUMNS, "length", "is_seen", *SCORE_COLUMNS]
+STEP_SCORES = ["seen", "unseen", "seen_loss", "unseen_loss"]
 RANKED_APART = ["assisted", "test"]  # variants are ranked apart unless they agree in these
 
 
@@ -26,9 +27,28 @@ def by_length(study: Study) -> pd.DataFrame:
         columns=["index", "length", *SCORE_COLUMNS],
     ).astype(dict.fromkeys(SCORE_COLUMNS[2:], float))
     extra = ["task_setting", "assisted", *study.added]
-    table = scores.join(study.frame[RUN_COLUMNS + extra], on="index")
-    table["is_seen"] = table["length"] <= table["train_length"]
+    table = scores.join(study.frame[[*RUN_COLUMNS, *extra, "shortest_trained"]], on="index")
+    table["is_seen"] = table["length"].between(table["shortest_trained"], table["train_length"])
     return table[BY_LENGTH + extra]
+
+
+def by_step(study: Study) -> pd.DataFrame:
+    rows = {}
+    for index in study.frame.index:
+        run, scored = study.records[index]
+        for _, history in sorted(study.results.histories[run.run].items()):
+            for point in history.steps if history.settings == scored.settings else []:
+                rows[index, point.step] = [getattr(point, column) for column in STEP_SCORES]
+    steps = pd.DataFrame(
+        [[*key, *row] for key, row in rows.items()], columns=["index", "step", *STEP_SCORES]
+    )
+    extra = ["train_length", "task_setting", "scheme", "assisted", *study.added]
+    names = ["run", "task", "variant", "seed"]
+    table = study.frame[names + extra].join(
+        steps.sort_values("step").set_index("index"), how="inner"
+    )
+    table = table[[*names, "step", *STEP_SCORES, *extra]].reset_index(drop=True)
+    return table.astype(dict.fromkeys(STEP_SCORES, float))
 
 
 def _reach(seeds: pd.DataFrame) -> dict[str, Any]:
@@ -50,8 +70,12 @@ def learning(runs: pd.DataFrame) -> dict[str, Any]:
     return {"runs": len(runs), "runs_learned": learned, "seen": runs["seen"].mean()}
 
 
+def _generalized(seeds: pd.DataFrame) -> Any:
+    return (seeds["standing"] >= GENERALIZED).sum() if seeds["standing"].notna().any() else pd.NA
+
+
 def _summary_row(seeds: pd.DataFrame) -> dict[str, Any]:
-    unseen = estimate(seeds["unseen"]).within(0, 1)
+    unseen = estimate(seeds["unseen"], (0, 1))
     row = {
         **{key.replace("runs", "seeds"): value for key, value in learning(seeds).items()},
         "unseen": unseen.mean,
@@ -77,16 +101,18 @@ def summary(study: Study) -> pd.DataFrame:
     numbers = pd.DataFrame([_summary_row(seeds) for _, seeds in groups], index=cells.index)
     numbers = numbers.astype({"seeds_learned": "Int64", "reach_capped": "boolean"})
     names = ["task", "train_length", "variant", "scheme", "assisted"]
-    extra = ["task_setting", "positions", "extension", "rotated", "table_bytes", *study.added]
-    return pd.concat([cells[names], numbers, cells[extra]], axis=1)
+    extra = ["task_setting", "positions", "extension", "rotated", "table_bytes"]
+    generalized = pd.Series([_generalized(seeds) for _, seeds in groups], cells.index, "Int64")
+    later = {"seeds_generalized": generalized, **cells[study.added]}
+    return pd.concat([cells[names], numbers, cells[extra]], axis=1).assign(**later)
 
 
 def ranked_cells(rivals: pd.DataFrame) -> pd.DataFrame:
-    """1/rank of `unseen`, a column per variant, in the (task, seed) cells that all of them have.
+    """1/rank, a column per variant, in the (task, seed) cells that all of them have.
 
     While there is no such cell, the variants with the fewest scores are left out.
     """
-    scores = rivals.pivot(index=["task_setting", "seed"], columns="variant", values="unseen")
+    scores = rivals.pivot(index=["task_setting", "seed"], columns="variant", values="standing")
     while not scores.empty and scores.dropna().empty:
         scores = scores.loc[:, scores.count() > scores.count().min()]
     scores = scores.dropna()
@@ -112,7 +138,7 @@ def ranking(study: Study) -> pd.DataFrame:
         for variant, scheme in rivals[["variant", "scheme"]].drop_duplicates().to_numpy():
             is_ranked = variant in cells
             table = cells[variant].unstack("task_setting") if is_ranked else pd.DataFrame()
-            mrr = estimate(table).within(1 / max(1, len(cells.columns)), 1)
+            mrr = estimate(table, (1 / max(1, len(cells.columns)), 1))
             rows.append(
                 {
                     "variant": variant,

@@ -17,6 +17,7 @@ from posbench.report.tables import RANKED_APART, contested
 
 EMPTY = "-"
 SHOWN_LENGTHS = 9
+MANY_SEEDS = 1000
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def labelled(variant: Key, assisted: bool) -> str:
 
 def _view(title: str, rows: list[dict[str, str]], text_columns: int = 1) -> View:
     """A column of intervals or of the paper's figures is left out when all of it is empty."""
-    optional = ("95% interval", "paper")
+    optional = ("95% interval", "paper", "learned")
     columns = [
         column
         for column in rows[0]
@@ -71,7 +72,10 @@ def _scores(row: pd.Series, metric: Metric) -> dict[str, str]:
 
 def best_first(study: Study, summary: pd.DataFrame) -> list[tuple[Key, pd.DataFrame]]:
     table = summary.join(study.frame[["metric", "test"]])
-    by, ascending = ["assisted", "test", "unseen", "unseen_loss"], [True, True, False, True]
+    sound = 1 - table["seeds_diverged"] / table["seeds"]
+    table = table.assign(whole=table["unseen"] * sound, sound=sound)
+    by = ["assisted", "test", "whole", "sound", "unseen_loss"]
+    ascending = [True, True, False, False, True]
     return [
         (task, rows.sort_values(by, ascending=ascending, kind="stable"))
         for task, rows in table.groupby("task_setting", sort=False)
@@ -91,7 +95,9 @@ def summary(study: Study, table: pd.DataFrame) -> list[View]:
             name = labelled(row["variant"], row["assisted"])
             name += f" ({row['seeds_diverged']} diverged)" if row["seeds_diverged"] else ""
             reach = number(row["reach"], "g") + "+" * bool(row["capped"])
-            extra = {} if row["metric"] is LOSS else {"reach": reach}
+            count = row["seeds_generalized"]
+            share = EMPTY if pd.isna(count) else f"{count}/{row['seeds']}"
+            extra = {} if row["metric"] is LOSS else {"generalized": share, "reach": reach}
             rows.append({"variant": name, **_scores(row, row["metric"]), **extra})
         views.append(_view(task_title(task, variants["train_length"].iloc[0]), rows))
     return views
@@ -140,10 +146,28 @@ def effect(row: Any) -> str:
     return number(row.effect, "+.3f") + ("" if bounds == EMPTY else f" {bounds}")
 
 
+def _seeds_needed(row: Any) -> str:
+    if row.seeds_needed > MANY_SEEDS:
+        return f"only over {MANY_SEEDS:,}"
+    return f"{'about' if row.seeds > 1 else 'no fewer than'} {row.seeds_needed}"
+
+
 def evidence(row: Any) -> str:
     """One claim's effect in words."""
     measured = f"{row.compared}: {row.metric} {effect(row)}, {row.seeds} seed(s)"
-    return "; ".join(filter(None, [measured if row.compared else "", row.why]))
+    parts = [measured if row.compared else "", row.why]
+    if row.cells < row.cells_expected:
+        parts.insert(0, f"{row.cells} of {row.cells_expected} cells are whole")
+    if pd.notna(row.seeds_needed):
+        parts.append(f"{_seeds_needed(row)} seeds would settle it")
+    if pd.notna(row.survives) and pd.notna(row.effect_low):
+        changes = f"the verdict changes without {row.changes_without}"
+        parts.append("the verdict is the same without any one task" if row.survives else changes)
+    if row.lead_rests_on:
+        parts.append(f"the lead rests on {row.lead_rests_on}")
+    if pd.notna(row.settings):
+        parts.append(f"holds in {row.settings_held} of {row.settings} settings")
+    return "; ".join(filter(None, parts))
 
 
 def claims(study: Study, table: pd.DataFrame) -> list[View]:
@@ -152,6 +176,76 @@ def claims(study: Study, table: pd.DataFrame) -> list[View]:
         for row in table.itertuples()
     ]
     return [_view("Claims", rows, 2)] if rows else []
+
+
+def _verdicts(title: str, names: list[dict[str, str]], table: pd.DataFrame) -> View:
+    rows = [
+        own | {"verdict": row.verdict.replace("_", " "), "effect": effect(row)}
+        for own, row in zip(names, table.itertuples(), strict=True)
+    ]
+    return _view(title, rows, len(rows[0]) - 1)
+
+
+def leave_one_out(study: Study, table: pd.DataFrame) -> list[View]:
+    return [
+        _verdicts(f"Without each task: {claim}", [{"without": n} for n in rows["without"]], rows)
+        for claim, rows in table.groupby("claim", sort=False)
+    ]
+
+
+def sensitivity(study: Study, table: pd.DataFrame) -> list[View]:
+    views = []
+    for (claim, setting), rows in table.groupby(["claim", "setting"], sort=False):
+        held = (rows["verdict"] == "supported").sum()
+        title = f"{claim} It holds in {held} of {len(rows)} settings."
+        views.append(_verdicts(title, [{setting: value} for value in rows["value"]], rows))
+    return views
+
+
+def tuning(study: Study, table: pd.DataFrame) -> list[View]:
+    views = []
+    for (task, length, metric), tried in table.groupby(
+        ["task_setting", "trial_length", "metric"], sort=False
+    ):
+        rows = [
+            {
+                "variant": labelled(row.variant, row.assisted),
+                "candidate": row.candidate,
+                "choice": "chosen" * row.chosen + ", at the edge" * row.at_edge,
+                "learned": EMPTY
+                if pd.isna(row.seeds_learned)
+                else f"{row.seeds_learned}/{row.seeds}",
+                "seen loss": number(row.seen_loss, ".2g" if metric == "unseen" else ".4g"),
+            }
+            | ({} if metric == "seen_loss" else {metric.replace("_", " "): number(row.score)})
+            for row in tried.itertuples()
+        ]
+        views.append(_view(f"Tuning on {task}: trials trained to length {length}", rows, 3))
+    return views
+
+
+def choices(table: pd.DataFrame) -> list[str]:
+    """What tuning chose and why, in words."""
+    return [
+        f"{row.variant} on {row.task_setting}: {row.candidate}, {row.why}."
+        for row in table[table["chosen"]].itertuples()
+    ]
+
+
+def by_step(study: Study, table: pd.DataFrame) -> list[View]:
+    """The mean over seeds, at a spread of the scored steps."""
+    views = []
+    for task, runs in table.groupby("task_setting", sort=False):
+        metric = study.metric(task).unseen
+        means = runs.groupby(["variant", "assisted", "step"])[metric].mean().unstack()
+        places = np.unique(np.linspace(0, means.shape[1] - 1, SHOWN_LENGTHS).round().astype(int))
+        rows = [
+            {"variant": labelled(*name)}
+            | {str(step): number(row[step]) for step in row.index[places]}
+            for name, row in means.iterrows()
+        ]
+        views.append(_view(f"{task}: {metric.replace('_', ' ')} by step", rows))
+    return views
 
 
 def comparisons(study: Study, table: pd.DataFrame) -> list[View]:

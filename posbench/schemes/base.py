@@ -138,7 +138,7 @@ class Scheme(nn.Module):
         return softmax_attention(q, k, v, self.bias(layer, hidden, positions), positions)
 
     def extend(self, extension: str, scale: float) -> None:
-        """Adapt a trained scheme to inputs `scale` times as long, before it is evaluated."""
+        """Adapt a trained scheme to inputs `scale` times as long."""
         raise NotApplicable(f"eval.extension={extension} applies to rotary schemes only")
 
     def table_values(self, context: int) -> int:

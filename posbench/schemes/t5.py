@@ -1,7 +1,8 @@
 """T5's relative bias: a trained scalar per head and distance bucket, shared by all layers.
 
 The first half of the buckets hold one distance each, and the rest widen logarithmically up to
-`max_distance`. A negative id difference takes bucket 0.
+`max_distance`. The bias is the table times `gain`, which sets how fast it trains.
+A negative id difference takes bucket 0.
 """
 
 import math
@@ -30,7 +31,6 @@ class T5(Scheme):
                 f"scheme.max_distance={max_distance} should pass half of scheme.buckets={buckets}."
             )
         self.buckets, self.max_distance = buckets, max_distance
-        # Without a gain, a short run barely moves the table.
         self.gain = gain or setup.head_size**0.5
         self.table = nn.Parameter(torch.randn(setup.heads, buckets) * 0.02)
 

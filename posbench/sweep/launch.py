@@ -1,52 +1,108 @@
-"""Carrying out a plan: skip what is done, and hand the rest to its launcher."""
+"""Carrying out a plan: skip what is done, and hand the rest to its launcher. Trials go first."""
+
+from pathlib import Path
+from typing import NamedTuple
 
 from rich.console import Console
 
 from posbench import records
-from posbench.config.settings import SlurmSettings
+from posbench.config.settings import SlurmSettings, SweepSettings
 from posbench.errors import BadInput
+from posbench.records import choice
 from posbench.sweep import local, resources, slurm
-from posbench.sweep.plan import Plan
+from posbench.sweep.plan import TRIALS, Plan
 from posbench.sweep.progress import Progress
 from posbench.terminal import say
 from posbench.tracking.dashboard import Dashboard
+from posbench.training.job import Job
 
 
-def _say_counts(plan: Plan, pending: int, console: Console) -> None:
-    plan.say_skipped(console)
-    count = len(plan.jobs)
-    say(console, f"{count} runs in {plan.folder}: {count - pending} done, {pending} to do.")
+class Left(NamedTuple):
+    """The runs and trials that are still to do."""
+
+    failed: int
+    unfinished: int
+
+
+def _say_tuning(plan: Plan, pending: int, console: Console) -> None:
+    count, reported = len(plan.trials), [*plan.jobs, *plan.waiting]
+    cost = sum(job.work for job in plan.trials) / sum(job.work for job in reported)
+    say(
+        console,
+        f"Tuning takes {count} trials, about {cost:.2g} times the work of the {len(reported)} "
+        f"reported runs: {count - pending} done, {pending} to do.",
+    )
+
+
+def _say_runs(plan: Plan, pending: int, console: Console) -> None:
+    choices = {job.label.rpartition(" / ")[0]: each for job, _, each in plan.planned if each}
+    for label, search in choices.items():
+        say(
+            console, f"{label}: chose {choice.name(search.candidates[search.chosen])}, {search.why}"
+        )
+    count, waiting = len(plan.jobs) + len(plan.waiting), len(plan.waiting)
+    counts = f"{count - waiting - pending} done, {pending + waiting} to do"
+    later = f", {waiting} of them after tuning" * bool(waiting)
+    say(console, f"{count} runs in {plan.folder}: {counts}{later}.")
 
 
 def dry_run(plan: Plan, console: Console) -> None:
     if not isinstance(plan.settings.launcher, SlurmSettings):
         resources.slots(plan.settings.device, 1)
-    states = {job: "done" if job.is_done() else "to do" for job in plan.jobs}
-    say(
-        console, "\n".join(f"{state:6}{job.identity}  {job.label}" for job, state in states.items())
-    )
-    _say_counts(plan, list(states.values()).count("to do"), console)
+    done = {job: job.is_done() for job in plan.trials + plan.jobs}
+    lines = [f"{'done' if done[job] else 'to do':6}{job.identity}  {job.label}" for job in done]
+    lines += [f"to do after tuning  {job.label}" for job in plan.waiting]
+    say(console, "\n".join(lines))
+    plan.say_skipped(console)
+    if plan.trials:
+        _say_tuning(plan, sum(not done[job] for job in plan.trials), console)
+    _say_runs(plan, sum(not done[job] for job in plan.jobs), console)
 
 
-def launch(plan: Plan, console: Console, workers: int | None, fail_fast: bool) -> Progress:
+def launch(plan: Plan, console: Console, workers: int | None, fail_fast: bool) -> Left:
     launcher = plan.settings.launcher
     if isinstance(launcher, SlurmSettings):
         slurm.require_slurm()
     else:
         slots = resources.slots(plan.settings.device, workers)
-    pending = [job for job in plan.jobs if not job.is_done()]
     if (plan.folder / records.PACKED).exists():
         raise BadInput(f"{plan.folder} holds a published sweep. Choose another folder.")
     records.require_writable(plan.folder)
     records.write(plan.folder / "sweeps", plan.manifest())
+    plan.say_skipped(console)
 
-    _say_counts(plan, len(pending), console)
-    progress = Progress(pending, console)
-    if pending and isinstance(launcher, SlurmSettings):  # each Slurm job logs its own runs
-        with progress:
-            slurm.run(plan, launcher, progress, fail_fast)
-    elif pending:
-        with Dashboard(plan.folder, plan.settings.wandb, console) as progress.dashboard, progress:
-            progress.dashboard.expect([pair for job in plan.jobs for pair in job.expected()])
-            local.Pool(slots, launcher, progress).run(pending, fail_fast)
-    return progress
+    def carry_out(
+        jobs: list[Job], pending: list[Job], folder: Path, settings: SweepSettings
+    ) -> Left:
+        progress = Progress(pending, console)
+        if pending and isinstance(launcher, SlurmSettings):  # each Slurm job logs its own runs
+            with progress:
+                slurm.run(folder, settings, launcher, progress, fail_fast)
+        elif pending:
+            with Dashboard(folder, settings.wandb, console) as progress.dashboard, progress:
+                progress.dashboard.expect([pair for job in jobs for pair in job.expected()])
+                local.Pool(slots, launcher, progress).run(pending, fail_fast)
+        failed = len(progress.failed)
+        return Left(failed, len(pending) - len(progress.finished) - failed)
+
+    trials = Left(0, 0)
+    if pending := [job for job in plan.trials if not job.is_done()]:
+        _say_tuning(plan, len(pending), console)
+        unlogged = plan.settings.wandb.model_copy(update={"mode": "disabled"})
+        settings = plan.settings.model_copy(update={"wandb": unlogged})
+        records.require_writable(plan.folder / TRIALS)
+        trials = carry_out(plan.trials, pending, plan.folder / TRIALS, settings)
+    if plan.waiting:
+        plan.settle()
+        records.write(plan.folder / "sweeps", plan.manifest())
+    pending = [job for job in plan.jobs if not job.is_done()]
+    _say_runs(plan, len(pending), console)
+    is_over = fail_fast and trials.failed
+    runs = (
+        Left(0, len(pending))
+        if is_over
+        else carry_out(plan.jobs, pending, plan.folder, plan.settings)
+    )
+    return Left(
+        trials.failed + runs.failed, trials.unfinished + runs.unfinished + len(plan.waiting)
+    )

@@ -1,22 +1,47 @@
 """From a grid to jobs: checked, merged where they are the same run, and labelled."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
 
 from posbench import records
 from posbench.config import grid
+from posbench.config.point import Point
 from posbench.config.preflight import Preflight, Runnable
 from posbench.config.request import Request
 from posbench.config.settings import EvalSettings, SweepSettings
 from posbench.errors import BadInput, NotApplicable, unknown
 from posbench.records import variants
 from posbench.records.variants import Key
+from posbench.sweep import tuning
+from posbench.sweep.parents import Parents
+from posbench.sweep.tuning import Search
 from posbench.terminal import say
 from posbench.training.job import Job
+
+TRIALS = "tuning"  # the folder inside a sweep's, which keeps them out of its tables
+
+
+def _merged(jobs: Iterable[Job]) -> list[Job]:
+    """One for each run, with all that is wanted of it."""
+    found: dict[Path, Job] = {}
+    for job in jobs:
+        if (first := found.setdefault(job.folder, job)) is not job:
+            found[job.folder] = replace(
+                first,
+                evaluations=list(dict.fromkeys(first.evaluations + job.evaluations)),
+                histories=list(dict.fromkeys(first.histories + job.histories)),
+            )
+    return list(found.values())
+
+
+def _label(jobs: Sequence[Job], prefix: str = "") -> None:
+    for job, label in zip(jobs, variants.labels([job.flat() for job in jobs]), strict=True):
+        job.label = prefix + label
 
 
 class Plan:
@@ -25,8 +50,25 @@ class Plan:
         self.points = grid.expand(request)
         self.settings = SweepSettings.parse({k: self.points[0].typed(k) for k in grid.UNSWEPT})
         self.preflight = Preflight(request.composer)
-        self.jobs: list[Job] = []
+        self.parents = Parents(self.preflight, folder)
         self.skipped: dict[str, dict[str, None]] = defaultdict(dict)  # what, by reason
+        self.untuned: list[Job] = []
+        self.searches: list[Search] = []
+        self.trials: list[Job] = []
+        # The rest is filled in by `settle`.
+        self.planned: list[
+            tuple[Job, bool, records.Search | None]
+        ] = []  # known yet? and its tuning
+        self.jobs: list[Job] = []
+        self.waiting: list[Job] = []  # stand-ins for the runs whose tuning has not ended
+        for section in ("train", "eval"):
+            given = [self.preflight.typed(point, section) for point in self.points]
+            if any(each.scale for each in given) and all(
+                each.extension == "none" for each in given
+            ):
+                raise BadInput(
+                    f"{section}.scale has no effect without {section}.extension, such as yarn."
+                )
 
     @contextmanager
     def skipping(self, what: str) -> Iterator[None]:
@@ -39,41 +81,63 @@ class Plan:
         for reason, skipped in self.skipped.items():
             say(console, f"Skipped {', '.join(skipped)}: {reason}", "yellow")
 
-    def runs(self, to_score: bool = True) -> Iterator[tuple[Runnable, EvalSettings]]:
-        """Each point of the grid that applies."""
-        for point, wanted in zip(self.points, self.evaluations(), strict=True):
-            settings = self.preflight.settings(point)
-            name = settings.positions.name
-            ids = "" if name == "sequential" else f" with {name} ids"
-            with self.skipping(f"{settings.scheme.name}{ids} on {settings.task.name}"):
-                run = self.preflight.run(settings)
-                yield run, self.preflight.evaluation(run, wanted) if to_score else wanted
+    def _run(self, point: Point, to_score: bool = True) -> tuple[Runnable, EvalSettings] | None:
+        """None for a point that does not apply."""
+        settings, wanted = self.preflight.settings(point), self.preflight.typed(point, "eval")
+        name = settings.positions.name
+        ids = "" if name == "sequential" else f" with {name} ids"
+        with self.skipping(f"{settings.scheme.name}{ids} on {settings.task.name}"):
+            run = self.parents.run(settings)
+            return run, self.preflight.evaluation(run, wanted) if to_score else wanted
+        return None
+
+    def job_for(self, point: Point, is_trial: bool = False) -> tuple[Runnable, Job] | None:
+        if not (found := self._run(point)):
+            return None
+        run, evaluation = found
+        job = new_job(run, records.run_folder(self.folder / (TRIALS * is_trial), run.stored))
+        job.histories = [evaluation] if evaluation.every else []
+        job.evaluations = [evaluation.model_copy(update={"every": None})]
+        return run, job
 
     def subjects(self, console: Console) -> list[tuple[Runnable, EvalSettings, Key, Key]]:
-        """The same with their task settings and variants, for commands that train nothing."""
-        runs = list(self.runs(to_score=False))
+        """Each run with its task setting and variant, for commands that train nothing."""
+        runs = [found for point in self.points if (found := self._run(point, to_score=False))]
         self.finish([new_job(run, self.folder) for run, _ in runs]).say_skipped(console)
-        keys = variants.keys_of([job.flat() for job in self.jobs])
+        keys = variants.keys_of([job.flat() for job in self.untuned])
         return [(*run, *pair) for run, pair in zip(runs, keys, strict=True)]
 
-    def evaluations(self) -> list[EvalSettings]:
-        wanted = [self.preflight.typed(point, "eval") for point in self.points]
-        if any(each.scale for each in wanted) and all(each.extension == "none" for each in wanted):
-            raise BadInput("eval.scale has no effect without an eval.extension, such as yarn.")
-        return wanted
-
-    def finish(self, jobs: Sequence[Job]) -> "Plan":
-        if not jobs:
+    def finish(self, untuned: Sequence[Job], searches: Sequence[Search] = ()) -> "Plan":
+        if not untuned and not searches:
             reason = next(iter(self.skipped), "no run matches")
             raise BadInput(f"Nothing to run: {reason}{'' if reason.endswith('?') else '.'}")
-        self.jobs = list(jobs)
-        for job, label in zip(jobs, variants.labels([job.flat() for job in jobs]), strict=True):
-            job.label = label
+        self.untuned, self.searches = list(untuned), list(searches)
+        self.trials = _merged(job for search in searches for job in search.trials())
+        _label(self.trials, "trial of ")
+        self.settle()
         return self
+
+    def settle(self) -> None:
+        """Take the choice of every search whose trials have ended."""
+        self.planned = [(job, True, None) for job in self.untuned]
+        for search in self.searches:
+            outcome = search.outcome()
+            jobs = _merged(search.candidates[outcome.chosen if outcome else 0].jobs)
+            self.planned += [(job, outcome is not None, outcome) for job in jobs]
+        _label([job for job, _, _ in self.planned])
+        self.jobs = _merged(job for job, is_known, _ in self.planned if is_known)
+        self.waiting = [job for job, is_known, _ in self.planned if not is_known]
 
     def manifest(self) -> records.Sweep:
         presets = [each.preset for each in self.request.experiments]
         rankings = [each.paper_ranking.model_dump() for each in presets if each.paper_ranking]
+        planned: dict[str, records.Planned] = {}
+        for job, is_known, search in self.planned if self.command[0] == "run" else []:
+            flat = variants.seedless(job.flat())
+            entry = planned.setdefault(
+                repr(flat), records.Planned(settings=flat, runs=[], search=search)
+            )
+            entry.runs.append((job.settings.seed, job.identity if is_known else None))
         return records.Sweep(
             command=self.command,
             uses_config_dir=self.request.composer.catalog.config_dir is not None,
@@ -81,34 +145,42 @@ class Plan:
             claims=[claim.model_dump() for each in presets for claim in each.claims],
             paper_ranking=rankings[0] if rankings else None,
             wandb=self.settings.wandb.model_dump(),
+            planned=list(planned.values()),
         )
 
 
 def new_job(run: Runnable, folder: Path) -> Job:
-    settings = run.settings
-    tokens = settings.train.steps * settings.train.batch_size * run.setup.train_tokens
+    settings, task = run.settings, run.task
+    tokens = (
+        settings.train.steps * settings.train.batch_size * task.most_tokens([task.train_length])
+    )
     work = tokens * settings.model.block_weights
-    return Job(folder, settings, run.stored, run.task.default_lengths, run.rotated, work)
+    return Job(folder, settings, run.stored, task.default_lengths, run.rotated, work)
 
 
 def _check_claims(request: Request, job: Job) -> None:
     """A mistyped key or name would otherwise surface only after the sweep, as `not_tested`."""
-    keys = set(variants.flatten(job.stored, job.evaluations[0].stored()))
+    keys = {*variants.flatten(job.stored, job.evaluations[0].stored())}
+    keys |= {f"train.{key}" for key in job.settings.train.accepted()}
+    open_ended = ("scheme.", "task.", "positions.", "train.from.")
     for claim in (claim for each in request.experiments for claim in each.preset.claims):
         for key, value in [*claim.group.items(), *claim.against.items(), *claim.where.items()]:
             if key in ("scheme", "task", "positions"):
                 for name in value if isinstance(value, list) else [value]:
                     request.composer.catalog.name(key, name)
-            elif key not in keys and not key.startswith(("scheme.", "task.", "positions.")):
+            elif key not in keys and not key.startswith(open_ended):
                 raise unknown(f"key in the claim '{claim.claim}':", key, keys)
 
 
 def make(request: Request, folder: Path) -> Plan:
     plan = Plan(request, folder)
-    jobs: dict[Path, Job] = {}
-    for run, evaluation in plan.runs():
-        place = records.run_folder(folder, run.stored)
-        if evaluation not in (job := jobs.setdefault(place, new_job(run, place))).evaluations:
-            job.evaluations.append(evaluation)
-    _check_claims(request, plan.finish(list(jobs.values())).jobs[0])
+    tunes = [plan.preflight.typed(point, "tune") for point in plan.points]
+    tuning.check(request, plan.points, tunes)
+    untuned = [
+        found[1]
+        for point, tune in zip(plan.points, tunes, strict=True)
+        if not tuning.grid_of(point, tune) and (found := plan.job_for(point))
+    ]
+    plan.finish(_merged(untuned), tuning.searches(plan.points, tunes, plan.job_for))
+    _check_claims(request, [*plan.jobs, *plan.waiting][0])
     return plan

@@ -61,7 +61,9 @@ def rebuilt(run: records.Run, folder: Path, moved: Values, preflight: Preflight)
             components[group] = composer.component(group, name, values)
         except BadInput:
             raise NotApplicable(f"the options of {group}={name} changed after training") from None
-    plain = {key: stored[key] for key in ("model", "train", "seed")}
+    train = dict(stored["train"])
+    parent = {"stored": train.pop("from")} if "from" in train else None
+    plain = {"model": stored["model"], "train": train, "seed": stored["seed"], "parent": parent}
     found = preflight.run(RunSettings.parse(components | plain))
     for group in BASES:
         if (now := found.stored[group]) != stored[group]:
@@ -91,6 +93,7 @@ def make(request: Request, folder: Path, attention: bool) -> Plan:
     moved = {a.key.partition(".")[2]: a.values[0] for a in request.axes if a.key in LOCATIONS}
     axes = [axis for axis in request.axes if axis.key not in FILTERS + LOCATIONS]
     refused = [a.key for a in axes if a.key.partition(".")[0] not in ("eval", *UNSWEPT)]
+    refused += [a.key for a in axes if a.key.lower() == "eval.every"]
     if refused := refused + list((first := request.experiments[0]).chosen):
         raise BadInput(
             f"{refused[0]} cannot change after training. `eval` takes eval.* keys, and scheme, "
@@ -99,7 +102,8 @@ def make(request: Request, folder: Path, attention: bool) -> Plan:
     unswept = replace(first, preset=Preset([a for a in first.preset.axes if not a.values]))
     plan = Plan(replace(request, axes=axes, experiments=[unswept]), folder)
     plan.command = ["eval", *request.words, *["--attention"] * attention]
-    wanted, found, jobs, nope = plan.evaluations(), results.load([folder]), [], []
+    wanted = [point.typed("eval") for point in plan.points]
+    found, jobs, nope = results.load([folder]), [], []
     for problem in found.problems:
         plan.skipped[problem.rstrip(".")]["one record"] = None
     for identity, run in found.runs.items():
@@ -115,7 +119,8 @@ def make(request: Request, folder: Path, attention: bool) -> Plan:
             nope += [replace(job)] if is_reference and job.attention else []
             for settings in wanted if chosen else []:
                 with plan.skipping(what):
-                    evaluation = plan.preflight.evaluation(runnable, settings)
+                    final = settings.model_copy(update={"every": None})
+                    evaluation = plan.preflight.evaluation(runnable, final)
                     job.evaluations = list(dict.fromkeys([*job.evaluations, evaluation]))
             jobs += [job] if job.evaluations else []
     for job in jobs:

@@ -18,7 +18,6 @@ from posbench import records, terminal
 from posbench.config.settings import SlurmSettings, SweepSettings
 from posbench.errors import BadInput
 from posbench.sweep import worker
-from posbench.sweep.plan import Plan
 from posbench.sweep.progress import Progress, log
 from posbench.tracking.dashboard import Dashboard
 from posbench.training.job import Job
@@ -112,10 +111,10 @@ def _absolute(job: Job) -> Job:
     return replace(job, folder=job.folder.resolve(), reference=reference)
 
 
-def _submit(plan: Plan, settings: SlurmSettings, jobs: list[Job]) -> None:
+def _submit(folder: Path, sweep: SweepSettings, settings: SlurmSettings, jobs: list[Job]) -> None:
     import submitit
 
-    executor = submitit.SlurmExecutor(plan.folder / "slurm", max_num_timeout=REQUEUES)
+    executor = submitit.SlurmExecutor(folder / "slurm", max_num_timeout=REQUEUES)
     executor.update_parameters(
         job_name="posbench",
         partition=settings.partition,
@@ -132,8 +131,7 @@ def _submit(plan: Plan, settings: SlurmSettings, jobs: list[Job]) -> None:
     groups = worker.stacks(jobs, settings.stack)
     for start in range(0, len(groups), ARRAY_SIZE):
         array = groups[start : start + ARRAY_SIZE]
-        folder = plan.folder.resolve()
-        tasks = [ArrayTask(list(map(_absolute, group)), folder, plan.settings) for group in array]
+        tasks = [ArrayTask(list(map(_absolute, group)), folder.resolve(), sweep) for group in array]
         try:
             submitted = executor.submit_array(tasks)
         except submitit.core.utils.FailedJobError as error:
@@ -167,15 +165,17 @@ def _watch(jobs: list[Job], progress: Progress, fail_fast: bool) -> None:
             return
 
 
-def run(plan: Plan, settings: SlurmSettings, progress: Progress, fail_fast: bool) -> None:
-    with FileLock(plan.folder / ".submit.lock"):
+def run(
+    folder: Path, sweep: SweepSettings, settings: SlurmSettings, progress: Progress, fail_fast: bool
+) -> None:
+    with FileLock(folder / ".submit.lock"):
         if (queue := _queue()) is None:
             raise BadInput("squeue failed, so it is not known which runs are queued. Try again.")
         new = [job for job in progress.jobs if _job_id(job) not in queue and not job.is_done()]
         for job in new:
             worker.clear_failure(job)
         if new:
-            _submit(plan, settings, new)
+            _submit(folder, sweep, settings, new)
     terminal.say(
         progress.console,
         f"Submitted {len(new)} run(s) to Slurm; {len(progress.jobs) - len(new)} already queued. "

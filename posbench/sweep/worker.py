@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from posbench import records
 from posbench.config import plugins
 from posbench.config.settings import LauncherSettings
-from posbench.training import machine, run, storage
+from posbench.training import machine, run
 from posbench.training.job import Job
 from posbench.training.run import Stopped, Watcher
 from posbench.training.stacked import CannotStack
@@ -73,7 +73,7 @@ def _train(
 ) -> None:
     by_step = defaultdict(list)
     for job in filter(run.needs_training, live):
-        by_step[storage.checkpoint_progress(job.folder)[0]].append(job)
+        by_step[run.resume_point(job)[0]].append(job)
     groups = list(by_step.values())
     for group in groups:  # grows when a stack is split
         try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -36,6 +36,7 @@ class Task:
     reads_own_answer: bool = True  # whether each target is also the next token read
     language_model: bool = False  # True is the earlier way to subclass NextTokenTask
     digest: str | None = None  # of any data that the task reads
+    shortest_trained: int = 1  # task.min_length, which no constructor needs to take
 
     def __init__(self, train_length: Length = 10) -> None:
         self.train_length = train_length
@@ -87,6 +88,15 @@ class Task:
     def names(self) -> list[str]:
         """The vocabulary, then the start token, the separator and the end token."""
         return [*map(str, self.vocabulary), "<s>", "=", "</s>"]
+
+    def trained_from(self, length: int) -> Self:
+        if length > self.train_length:
+            raise BadInput(
+                f"task.min_length={length} passes task.train_length={self.train_length}."
+            )
+        self.shortest_trained = length
+        self.train_lengths = [n for n in self.train_lengths if n >= length]
+        return self
 
     @cached_property
     def train_lengths(self) -> list[int]:

@@ -1,9 +1,13 @@
-"""From settings to a task, its position ids and a freshly initialised model."""
+"""From settings to a task, its position ids and the model that its training starts from."""
 
 from dataclasses import dataclass
 
+from safetensors.torch import load_file
+
+from posbench import records
 from posbench.config.preflight import scheme_setup
 from posbench.config.settings import RunSettings
+from posbench.errors import BadInput
 from posbench.model.decoder import Decoder
 from posbench.schemes.positions import Sequential
 from posbench.tasks.base import Task, with_released_flags
@@ -24,6 +28,35 @@ def assemble(settings: RunSettings) -> ModelOnTask:
         raise RuntimeError(f"The data of task={settings.task.name} changed during the sweep.")
     ids = settings.positions.build(task)
     with seeded(settings.seed, Stream.SCHEME):
-        scheme = settings.scheme.build(scheme_setup(settings.model, task, ids))
+        scheme = settings.scheme.build(scheme_setup(settings, task, ids))
+    if settings.train.extension != "none":
+        scheme.extend(settings.train.extension, settings.train.scale)
     with seeded(settings.seed, Stream.BACKBONE):
         return ModelOnTask(task, ids, Decoder(settings.model, len(task.names), scheme))
+
+
+def starting_point(settings: RunSettings) -> ModelOnTask:
+    """With the parent's weights, if there is one. Another kind of scheme starts its own afresh."""
+    built, parent = assemble(settings), settings.parent
+    if parent is None or parent.folder is None:
+        return built
+    keeps_scheme = parent.stored["scheme"]["_class_"] == settings.scheme.kind.__name__
+    weights = built.model.state_dict()
+    for name, saved in load_file(parent.folder / records.WEIGHTS).items():
+        if name.startswith("scheme.") and not (keeps_scheme and name in weights):
+            continue
+        weight = weights[name]
+        if name.startswith("scheme.") and built.model.scheme.id_limit and saved.ndim:
+            weight = weight[: len(saved)]  # a table of positions may have grown
+        if weight.shape != saved.shape:
+            raise BadInput(
+                f"train.from: {name} has the shape {list(saved.shape)} in {parent.folder}, and "
+                f"would have {list(weights[name].shape)} here."
+            )
+        weight.copy_(saved)
+    return built
+
+
+def seen_lengths(settings: RunSettings, task: Task) -> range:
+    is_one = settings.train.length_sampling == "longest"
+    return range(task.train_length if is_one else task.shortest_trained, task.train_length + 1)

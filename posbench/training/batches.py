@@ -2,14 +2,17 @@
 
 from bisect import bisect_left, insort
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from posbench.config.settings import RunSettings
 from posbench.schemes.base import Positions
 from posbench.schemes.positions import Sequential
 from posbench.tasks.base import Array, Task
+from posbench.training.assemble import ModelOnTask
 from posbench.training.sequences import UNSCORED, Sequences, lay_out
 from posbench.training.streams import Stream, generator
 
@@ -83,14 +86,30 @@ def to_batch(sequences: Sequences, device: torch.device, packed: bool = False) -
 class TrainingData:
     """Each step's sequences, a function of the seed and the step alone, so resuming is exact.
 
-    Every batch holds nearly the same even mix of the training lengths.
+    Every batch holds nearly the same even mix of the lengths that are open at its step.
     """
 
     task: Task
     ids: Sequential
     seed: int
     batch_size: int
+    longest_only: bool = False
+    ramp: float = 1  # the steps over which the lengths open, shortest first
+    first_chunk: int = 0  # past all that a parent has trained on
     _chunk: tuple[int, Sequences, Array] | None = None
+
+    @classmethod
+    def of(cls, built: ModelOnTask, run: RunSettings) -> Self:
+        train = run.train
+        return cls(
+            built.task,
+            built.ids,
+            run.seed if train.data_seed is None else train.data_seed,
+            train.batch_size,
+            longest_only=train.length_sampling == "longest",
+            ramp=train.steps / 2 if train.length_sampling == "curriculum" else 1,
+            first_chunk=run.parent.steps if run.parent else 0,
+        )
 
     def at(self, step: int) -> Sequences:
         number, offset = divmod(step, CHUNK_STEPS)
@@ -100,11 +119,13 @@ class TrainingData:
         return sequences[rows[offset]]
 
     def _generate(self, number: int) -> tuple[Sequences, Array]:
-        rng = generator(self.seed, Stream.TRAIN_EXAMPLES, number)
-        ids_rng = generator(self.seed, Stream.TRAIN_IDS, number)
-        lengths = self.task.train_lengths
-        shift = rng.integers(len(lengths), size=(CHUNK_STEPS, 1))
-        drawn = (np.arange(self.batch_size) * len(lengths) + shift) // self.batch_size
+        rng = generator(self.seed, Stream.TRAIN_EXAMPLES, self.first_chunk + number)
+        ids_rng = generator(self.seed, Stream.TRAIN_IDS, self.first_chunk + number)
+        lengths = self.task.train_lengths[-1 if self.longest_only else 0 :]
+        taken = number * CHUNK_STEPS + np.arange(1, CHUNK_STEPS + 1)[:, None]
+        open_ = np.ceil(len(lengths) * np.minimum(1, taken / self.ramp)).astype(np.int64)
+        shift = rng.integers(len(lengths), size=(CHUNK_STEPS, 1)) % open_
+        drawn = (np.arange(self.batch_size) * open_ + shift) // self.batch_size
         groups = []
         for index, count in zip(*np.unique(drawn, return_counts=True), strict=True):
             examples = self.task.sample(rng, int(count), lengths[index])

@@ -20,6 +20,8 @@ class Job:
     work: float = 1  # a rough count of operations, to order runs and estimate the time left
     label: str = ""
     evaluations: list[EvalSettings] = field(default_factory=list)
+    histories: list[EvalSettings] = field(default_factory=list)  # those with `every`
+    tuned: Flat = field(default_factory=dict)  # what stands for each setting that tuning chose
     attention: bool = False
     reference: "Job | None" = None  # for the attention divergence
     may_train: bool = True
@@ -29,7 +31,7 @@ class Job:
         return records.digest(self.stored)
 
     def flat(self) -> Flat:
-        return flatten(self.stored) | {"rotated": self.rotated}
+        return flatten(self.stored) | {"rotated": self.rotated} | self.tuned
 
     def expected(self) -> list[tuple[dict[str, Any], dict[str, Any]]]:
         return [(self.stored, each.stored()) for each in self.evaluations]
@@ -48,9 +50,22 @@ class Job:
     def missing_evaluations(self) -> list[EvalSettings]:
         return [each for each in self.evaluations if not self.evaluation_record(each)]
 
+    def history(self, settings: EvalSettings) -> list[records.ScoredStep]:
+        name = records.history_file(settings.stored(), settings.every or 0)
+        record = records.read_if_whole(self.folder / name)
+        return record.steps if record else []
+
+    def missing_histories(self) -> list[EvalSettings]:
+        if not self.histories or ((run := self.record()) and run.status == "diverged"):
+            return []
+        last = self.settings.train.steps
+        return [each for each in self.histories if last not in (s.step for s in self.history(each))]
+
     def misses_attention(self) -> bool:
         name = records.attention_file(self.reference.identity if self.reference else None)
         return self.attention and not records.read_if_whole(self.folder / name)
 
     def is_done(self) -> bool:
-        return bool(self.record()) and not (self.missing_evaluations() or self.misses_attention())
+        return bool(self.record()) and not (
+            self.missing_evaluations() or self.missing_histories() or self.misses_attention()
+        )

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from posbench.config.settings import RunSettings
 from posbench.model.decoder import Decoder
 from posbench.records import Curve
-from posbench.training.assemble import ModelOnTask, assemble
+from posbench.training.assemble import ModelOnTask, starting_point
 from posbench.training.batches import TrainingData, to_batch
 from posbench.training.optimizer import Optimizer
 from posbench.training.sequences import Sequences
@@ -63,12 +63,9 @@ class Trainer:
 
     def __init__(self, runs: Sequence[RunSettings], device: torch.device) -> None:
         self.settings, self.device = runs[0].train, device
-        self.built = [assemble(run) for run in runs]
+        self.built = [starting_point(run) for run in runs]
         self.packed = _gains_from_packing(self.built[0]) and packs_soundly(self.built[0])
-        self.data = [
-            TrainingData(built.task, built.ids, run.seed, self.settings.batch_size)
-            for built, run in zip(self.built, runs, strict=True)
-        ]
+        self.data = list(map(TrainingData.of, self.built, runs))
         self.models = [built.model.to(device).train() for built in self.built]
         self.optimizer = Optimizer(self.models, self.settings)
         self.trained = [self.models[0].get_parameter(name) for name in self.optimizer.names]

@@ -10,8 +10,9 @@ from posbench import records
 from posbench.config.settings import EvalSettings, LauncherSettings
 from posbench.model.decoder import Decoder
 from posbench.training import attention, machine, storage
-from posbench.training.assemble import ModelOnTask, assemble
+from posbench.training.assemble import ModelOnTask, assemble, seen_lengths
 from posbench.training.evaluation import evaluate
+from posbench.training.history import Histories
 from posbench.training.job import Job
 from posbench.training.loop import Trainer
 from posbench.training.stacked import StackedTrainer
@@ -40,10 +41,21 @@ def cost(model: Decoder) -> records.Cost:
     )
 
 
-def needs_training(job: Job) -> bool:
+def _is_trained(job: Job) -> bool:
     record = job.record()
-    usable = record and (record.status == "diverged" or storage.has_weights(job.folder))
-    return job.may_train and not usable and not job.is_done()
+    return bool(record and (record.status == "diverged" or storage.has_weights(job.folder)))
+
+
+def needs_training(job: Job) -> bool:
+    """A finished run trains again for a history that it lacks, and keeps its stored weights."""
+    lacks = job.missing_histories() or not (_is_trained(job) or job.is_done())
+    return job.may_train and bool(lacks)
+
+
+def resume_point(job: Job) -> tuple[int, float]:
+    """The steps that need not be taken again, and the seconds that they cost."""
+    step, seconds = storage.checkpoint_progress(job.folder)
+    return (step, seconds) if Histories(job).reach(step) else (0, 0)
 
 
 def train(
@@ -54,7 +66,8 @@ def train(
     trainer = (
         StackedTrainer(runs, device, launcher.cuda_graphs) if runs[1:] else Trainer(runs, device)
     )
-    trainer.step, earlier_seconds = storage.checkpoint_progress(jobs[0].folder)
+    trainer.step, earlier_seconds = resume_point(jobs[0])
+    histories = list(map(Histories, jobs))
     for row, job in enumerate(jobs if trainer.step else []):
         storage.load_checkpoint(job.folder, trainer, row)
         watcher.send("resumed", job, trainer.step)
@@ -65,7 +78,11 @@ def train(
 
     while trainer.step < trainer.settings.steps:
         trainer.advance()
+        paused = time.monotonic()
+        for row, each in enumerate(histories):
+            each.add(trainer, row)
         now, stopping = time.monotonic(), watcher.stopping
+        started += now - paused  # scoring is not training time
         if stopping or now - saved > launcher.checkpoint_seconds:
             for row, job in enumerate(jobs):
                 storage.save_checkpoint(job.folder, trainer, row, seconds())
@@ -79,7 +96,9 @@ def train(
             for row, job in enumerate(jobs):
                 watcher.send("progress", job, trainer.curve(row))
     for row, job in enumerate(jobs):
-        _store(job, trainer, row, seconds())
+        if not _is_trained(job):
+            _store(job, trainer, row, seconds())
+        (job.folder / records.CHECKPOINT).unlink(missing_ok=True)
 
 
 def _store(job: Job, trainer: Trainer, row: int, seconds: float) -> None:
@@ -99,9 +118,9 @@ def _store(job: Job, trainer: Trainer, row: int, seconds: float) -> None:
         seconds=round(seconds, 2),
         versions=machine.versions(),
         hardware=machine.hardware(trainer.device),
+        shortest_trained=seen_lengths(job.settings, built.task)[0],
     )
     records.write(job.folder, record)
-    (job.folder / records.CHECKPOINT).unlink(missing_ok=True)
 
 
 def restore(job: Job, device: torch.device) -> ModelOnTask:

@@ -5,7 +5,6 @@ import resource
 import statistics
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -112,7 +111,7 @@ def _own_accuracy(steps: int) -> float:
     for _ in range(steps):
         trainer.advance()
     built = trainer.built[0]
-    seen = replace(job.evaluations[0], lengths=tuple(built.task.train_lengths))
+    seen = job.evaluations[0].model_copy(update={"lengths": tuple(built.task.train_lengths)})
     return statistics.fmean(score.exact_match or 0 for score in evaluate(built, 0, seen)[0])
 
 
@@ -120,7 +119,7 @@ def _peer_accuracy(name: str, steps: int, lr: float) -> float:
     job = jobs(*SORT, f"train.steps={steps}", f"train.lr={lr}")[0]
     run, built = job.settings, assemble(job.settings)
     peer = peers.Peer(name, run, len(built.task.names))
-    data = TrainingData(built.task, built.ids, run.seed, run.train.batch_size)
+    data = TrainingData.of(built, run)
     for step in range(steps):
         peer.advance(*peers.padded(data.at(step)))
     right = []

@@ -78,7 +78,7 @@ def workers(rounds: int) -> Iterator[Figure]:
 def _data_seconds(steps: int, *overrides: str) -> float:
     run = jobs(*overrides)[0].settings
     built = assemble(run)
-    data = TrainingData(built.task, built.ids, run.seed, run.train.batch_size)
+    data = TrainingData.of(built, run)
     started = time.perf_counter()
     for step in range(steps):
         to_batch(data.at(step), CPU, packed=True)

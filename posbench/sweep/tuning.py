@@ -1,0 +1,232 @@
+"""Tuning: each candidate's trials, on seeds and lengths that no report shows, and the choice."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from posbench import records
+from posbench.config.overrides import MAX_RUNS
+from posbench.config.point import Point
+from posbench.config.preflight import Runnable
+from posbench.config.request import Request
+from posbench.config.settings import TuneSettings
+from posbench.config.yaml_files import Values
+from posbench.errors import BadInput, unknown
+from posbench.records import choice, variants
+from posbench.records.measures import measure
+from posbench.records.variants import TUNED, Flat, spell
+from posbench.training.job import Job
+
+FIRST_SEED = 1_000_000
+SHORTEST_HALF = 2  # at length 1 there is no order to learn
+TRIAL_SCORING = {
+    "examples": 128,
+    "extension": "none",
+    "scale": None,
+    "test_set": "default",
+    "every": None,
+}
+
+Grid = dict[str, list[Any]]
+# Takes a point and whether it is a trial. None is for one that does not apply.
+JobFor = Callable[[Point, bool], tuple[Runnable, Job] | None]
+
+
+def _in_order(values: list[Any]) -> list[Any]:
+    """Each value once, so that two spellings of a grid are one protocol."""
+    distinct = [value for index, value in enumerate(values) if value not in values[:index]]
+    return sorted(distinct, key=variants.in_order)
+
+
+def grid_of(point: Point, tune: TuneSettings) -> Grid:
+    """The part of the grid that applies to this point's scheme."""
+    keys = {f"scheme.{key}".lower(): f"scheme.{key}" for key in point.defaults.get("scheme", {})}
+    keys["train.lr"] = "train.lr"
+    return {keys[key]: _in_order(tune.grid[key]) for key in sorted(tune.grid) if key in keys}
+
+
+def _size(grid: Grid) -> int:
+    return math.prod(map(len, grid.values()))
+
+
+def check(request: Request, points: Sequence[Point], tunes: Sequence[TuneSettings]) -> None:
+    """Nothing that was typed may go unused."""
+    typed = {axis.key.lower(): axis.values for axis in request.axes}
+    asked = {key for tune in tunes for key in tune.grid}
+    if not asked:
+        for key in ("tune.by", "tune.seeds", "tune.steps"):
+            if any(typed.get(key, [])):
+                raise BadInput(f"{key} has no effect without tune.lr or tune.scheme.")
+        return
+    used = {key.lower() for pair in zip(points, tunes, strict=True) for key in grid_of(*pair)}
+    for key in used & typed.keys():
+        raise BadInput(f"{key} is both given and tuned. Leave out one of the two.")
+    # An experiment's key may be for a scheme that the command line replaced.
+    if "scheme" not in typed or any(key.startswith("tune.scheme") for key in typed):
+        for key in sorted(asked - used):
+            if known := {name for point in points for name in point.defaults.get("scheme", {})}:
+                raise unknown("key in tune.scheme, for these schemes:", key[7:], known)
+            raise BadInput(f"tune.scheme: no scheme in this sweep has the key '{key[7:]}'.")
+
+
+def _seeds(grid: Grid, tune: TuneSettings, largest: int) -> range:
+    """Every scheme gets as many trials, so one with fewer candidates tries each on more seeds.
+
+    Keys of schemes that are not in the sweep count too: one added later gets the same.
+    """
+    rates = len(grid.get("train.lr", [None]))
+    sizes = [rates * len(_in_order(v)) for key, v in tune.grid.items() if key != "train.lr"]
+    return range(FIRST_SEED, FIRST_SEED + tune.seeds * max([largest, *sizes]) // _size(grid))
+
+
+def _by(run: Runnable, tune: TuneSettings) -> str:
+    return tune.by or ("seen" if run.task.scored_by == "loss" else "shorter")
+
+
+def _trial_values(run: Runnable, tune: TuneSettings, seeds: range) -> Values:
+    """What turns a reported run's config into its trials', but for their seeds."""
+    task, train, whole = run.task, run.settings.train, run.task.train_length
+    if train.folder:
+        raise BadInput("tune cannot go with train.from: no parent has the trials' seeds.")
+    if run.settings.seed in seeds or (train.data_seed or 0) in seeds:
+        raise BadInput(f"Seeds {seeds[0]} to {seeds[-1]} are tuning's own. Report on others.")
+    values: Values = {"train.data_seed": None, "train.steps": math.ceil(train.steps * tune.steps)}
+    if _by(run, tune) == "shorter":
+        half = next(filter(task.has_length, range(math.ceil(whole / 2), 0, -1)), 0)
+        if half < SHORTEST_HALF:
+            raise BadInput(
+                f"task.train_length={whole} of task={run.settings.task.name} is too short to "
+                "halve for tuning. Raise it, or use tune.by=seen."
+            )
+        values["task.train_length"], whole = half, min(whole, 2 * half)
+        if task.shortest_trained > 1:
+            values["task.min_length"] = min(half, math.ceil(task.shortest_trained / 2))
+    lengths = list(filter(task.has_length, range(1, whole + 1)))
+    return (
+        values
+        | {f"eval.{key}": value for key, value in TRIAL_SCORING.items()}
+        | {"eval.lengths": lengths}
+    )
+
+
+@dataclass
+class Candidate:
+    values: Values
+    trials: list[Job]
+    jobs: list[Job]  # the reported runs, should it be chosen
+
+
+@dataclass
+class Search:
+    """For one variant on one task."""
+
+    by: str
+    grid: Grid
+    tune: TuneSettings
+    candidates: list[Candidate]
+
+    def trials(self) -> list[Job]:
+        return [job for candidate in self.candidates for job in candidate.trials]
+
+    def marks(self) -> Flat:
+        """A tuned value belongs to the protocol, so variants are keyed by its grid instead."""
+        rows = [variants.flatten(each.jobs[0].stored) for each in self.candidates]
+        following = variants.differing(rows, [0] * len(rows), variants.all_keys(rows))
+        unusual = self.tune.model_dump(include={"by", "seeds", "steps"}, exclude_defaults=True)
+        method = "".join(f",{key}:{spell(value)}" for key, value in unusual.items() if value)
+        grids = {
+            key: f"{TUNED}({spell(values)[1:-1]}{method})" for key, values in self.grid.items()
+        }
+        rotated = {each.jobs[0].rotated for each in self.candidates}
+        return (
+            dict.fromkeys(following, TUNED)
+            | grids
+            | ({"rotated": None} if len(rotated) > 1 else {})
+        )
+
+    def outcome(self) -> records.Search | None:
+        """None until every trial has ended. Only the trials' own records are read."""
+        scored = {job: job.scored() for job in self.trials()}
+        if not all(scored.values()):
+            return None
+        first = next(iter(scored.values()))[0][0]
+        by_loss = "unseen_loss" if first.language_model else "unseen"
+        metric = "seen_loss" if self.by == "seen" else by_loss
+
+        def trial(job: Job) -> records.Trial:
+            run, measures = scored[job][0][0], measure(*scored[job][0])
+            return records.Trial(
+                run=run.run,
+                seed=job.settings.seed,
+                seconds=run.seconds,
+                learned=measures["learned"],
+                score=measures[metric],
+                seen_loss=measures["seen_loss"],
+            )
+
+        candidates = [
+            records.Candidate(values=each.values, trials=list(map(trial, each.trials)))
+            for each in self.candidates
+        ]
+        chosen, why = choice.best(candidates, metric)
+        return records.Search(
+            by=self.by,
+            metric=metric,
+            train_length=first.settings["task"]["train_length"],
+            steps=first.settings["train"]["steps"],
+            candidates=candidates,
+            chosen=chosen,
+            why=why,
+        )
+
+
+def _search(point: Point, tune: TuneSettings, largest: int, job_for: JobFor) -> Search:
+    """For the one reported run of this point."""
+    grid = grid_of(point, tune)
+    search, seeds = Search("", grid, tune, []), _seeds(grid, tune, largest)
+    for combination in product(*grid.values()):
+        tried = point.with_values(values := dict(zip(grid, combination, strict=True)))
+        if not (reported := job_for(tried, False)):
+            continue
+        search.by = _by(reported[0], tune)
+        small = tried.with_values(_trial_values(reported[0], tune, seeds))
+        try:
+            trials = [job_for(small.with_values({"seed": seed}), True) for seed in seeds]
+        except BadInput as error:
+            raise BadInput(f"In the trials for tuning: {error}") from None
+        if jobs := [trial[1] for trial in trials if trial]:
+            search.candidates.append(Candidate(values, jobs, [reported[1]]))
+    marks = search.marks()
+    for candidate in search.candidates:
+        candidate.jobs[0].tuned = marks
+    return search
+
+
+def searches(
+    points: Sequence[Point], tunes: Sequence[TuneSettings], job_for: JobFor
+) -> list[Search]:
+    """One for all the points that differ only in the seed or the evaluation."""
+    tuned = [(*pair, grid) for pair in zip(points, tunes, strict=True) if (grid := grid_of(*pair))]
+    largest: dict[str, int] = {}
+    for _, tune, grid in tuned:
+        largest[repr(tune)] = max(largest.get(repr(tune), 0), _size(grid))
+    trials = {
+        repr(point.values | {"seed": 0}): tune.seeds * largest[repr(tune)]
+        for point, tune, _ in tuned
+    }
+    if (count := sum(trials.values())) > MAX_RUNS:
+        raise BadInput(f"Tuning takes {count:,} trials; the limit is {MAX_RUNS:,} in a sweep.")
+    found: dict[str, tuple[Search, Values]] = {}
+    for point, tune, grid in tuned:
+        if not (search := _search(point, tune, largest[repr(tune)], job_for)).candidates:
+            continue
+        given = {key: point.section(key.split(".")[0]).get(key.split(".")[1]) for key in grid}
+        alike = repr([variants.seedless(each.jobs[0].flat()) for each in search.candidates])
+        first, first_given = found.setdefault(alike, (search, given))
+        for key in (key for key in grid if given[key] != first_given[key]):
+            raise BadInput(f"{key} is both swept and tuned. Leave out one of the two.")
+        for kept, new in zip(first.candidates, search.candidates, strict=True):
+            kept.jobs += new.jobs if first is not search else []
+    return [search for search, _ in found.values()]

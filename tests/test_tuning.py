@@ -1,0 +1,286 @@
+"""Tuning: what it tries, what it chooses, and what it never sees."""
+
+import shutil
+
+import pandas as pd
+import pytest
+from kit import TINY, make_plan, plug_in, start, store, synthetic, weights, write
+
+from posbench import load_table, records
+from posbench.records import choice
+from posbench.records.results import load, pack
+from posbench.sweep.tuning import FIRST_SEED
+
+RATES = "tune.lr=[1e-3,1e-2]"
+# Its answers past the training length, and on the seeds of reports, are up to the environment.
+SPY = """
+import os
+from posbench.tasks.copy import Copy
+
+class Spy(Copy):
+    def sample_test(self, rng, count, length, test_set):
+        seed = rng.bit_generator.seed_seq.entropy[0]
+        with open(os.environ["SPY_LOG"], "a") as log:
+            print(seed, length, file=log)
+        prompts, answers = self.sample(rng, count, length)
+        is_reported = length > 5 or seed < 1000
+        return prompts, answers * (not (is_reported and os.environ["SPY_SPOILS"]))
+"""
+
+
+def trials(*overrides):
+    return make_plan(*TINY, *overrides).trials
+
+
+def candidate(*outcomes):
+    """Each outcome is a trial's learned, score and seen loss."""
+    names = ("learned", "score", "seen_loss")
+    own = [
+        dict(zip(names, each, strict=True), run="0" * 12, seed=0, seconds=1) for each in outcomes
+    ]
+    return records.Candidate(values={"train.lr": len(repr(outcomes))}, trials=own)
+
+
+def test_three_schemes_are_tuned_on_two_tasks_and_stay_comparable(posbench, tmp_path):
+    claim = {"claim": "c", "metric": "mrr", "direction": "higher"}
+    claim |= {"group": {"scheme": "nope"}, "against": {"scheme": ["rope", "t5"]}}
+    conf = write(tmp_path / "conf", {"experiment/x.yaml": f"claims: [{claim}]"})
+    grid = ["scheme=nope,rope,t5", "task=copy,sort", "tune.seeds=1", "train.steps=20"]
+    command = ["run", "experiment=x", *TINY, *grid, "tune.lr=[1e-2,1e4]", "--config-dir", conf]
+    status, out, _ = posbench(*command)
+    assert status == 0 and "copy / t5: chose lr=0.01" in out
+    assert "6 done, 0 to do" in posbench(*command).out
+
+    status, out, _ = posbench("report", "--focus", "t5")
+    table = pd.read_csv("results/x/report/tuning.csv")
+    assert list(table)[:6] == ["task", "variant", "candidate", "score", "chosen", "at_edge"]
+    assert len(table) == 12 and set(table[table["chosen"]]["candidate"]) == {"lr=0.01"}
+    assert table["at_edge"].equals(table["chosen"]) and "at the edge of the grid" in out
+    page = (tmp_path / "results/x/report/report.html").read_text()
+    assert "t5 on sort: lr=0.01, the lowest seen loss" in page
+    assert set(load_table("results/x", "by_length")["seed"]) == {0}
+    assert load_table("results/x", "claims")[["cells", "cells_expected"]].values.tolist() == [
+        [2, 2]
+    ]
+
+    pack(load([tmp_path / "results/x"]), tmp_path / "packed")
+    pd.testing.assert_frame_equal(load_table("packed", "tuning"), load_table("results/x", "tuning"))
+
+
+def decide(plan, chosen):
+    """Ends each search with the candidate at this place, and stores made-up runs for it."""
+    for search, place in zip(plan.searches, chosen, strict=True):
+        tried = [
+            records.Candidate(values=each.values, trials=candidate((True, 0, 0)).trials)
+            for each in search.candidates
+        ]
+        outcome = records.Search(
+            by="shorter",
+            metric="unseen",
+            train_length=2,
+            steps=1,
+            candidates=tried,
+            chosen=place,
+            why="",
+        )
+        search.outcome = lambda outcome=outcome: outcome
+    plan.settle()
+    pairs = []
+    for job in plan.jobs:
+        run, scored = synthetic(unseen=0.9 if job.settings.scheme.name == "t5" else 0.1)
+        run = run.model_copy(update={"settings": job.stored, "run": job.identity})
+        pairs.append((run, scored.model_copy(update={"run": job.identity})))
+    shutil.rmtree(store(plan.folder / "new", pairs) / "sweeps")
+    shutil.copytree(plan.folder / "new", plan.folder, dirs_exist_ok=True)
+    stated = {"claim": "c", "metric": "unseen", "direction": "higher"}
+    stated |= {"group": {"scheme": "t5"}, "against": {"scheme": "nope"}}
+    records.write(plan.folder / "sweeps", plan.manifest().model_copy(update={"claims": [stated]}))
+
+
+BOTH = [*TINY, "scheme=nope,t5", "task=copy,sort", "seed=range(5)"]
+
+
+def test_other_choices_for_each_scheme_and_task_leave_one_variant_each(tmp_path):
+    decide(make_plan(*BOTH, RATES, "tune.scheme={gain:[1,8]}", out=tmp_path), [0, 1, 3, 0])
+    ranking = load_table(tmp_path, "ranking")
+    assert ranking[["variant", "mrr", "tasks"]].values.tolist() == [["t5", 1, 2], ["nope", 0.5, 2]]
+    assert load_table(tmp_path, "claims")[["verdict", "why"]].values.tolist() == [["supported", ""]]
+    compared = load_table(tmp_path, "comparisons", "t5")
+    assert (len(compared), set(compared["differs"])) == (2, {""})
+    assert load_table(tmp_path, "summary")["train.lr"].tolist() == [1e-3, 1e-2, 1e-2, 1e-3]
+
+
+def test_a_run_that_was_both_set_and_chosen_counts_for_each_protocol(tmp_path):
+    decide(make_plan(*BOTH, "train.lr=1e-3", out=tmp_path), [])
+    decide(make_plan(*BOTH, RATES, out=tmp_path), [0, 1, 0, 0])
+    assert load_table(tmp_path, "ranking")["tasks"].tolist() == [2] * 4
+    assert load_table(tmp_path, "sensitivity")["value"].tolist() == ["0.001", "tuned(0.001,0.01)"]
+
+
+def test_two_choices_from_one_grid_are_not_pooled(tmp_path):
+    for chosen in ([0, 0, 0, 0], [0, 0, 0, 1]):
+        decide(make_plan(*BOTH, RATES, out=tmp_path), chosen)
+    assert load_table(tmp_path, "summary")["seeds"].tolist() == [5] * 5
+
+
+def test_a_tuned_scheme_gets_no_verdict_against_an_untuned_one(tmp_path):
+    decide(make_plan(*BOTH, "scheme=nope", out=tmp_path), [])
+    decide(make_plan(*BOTH, "scheme=t5", RATES, out=tmp_path), [0, 0])
+    assert "scheme=nope with train.lr=tuned" in load_table(tmp_path, "claims")["why"].item()
+
+
+def test_no_reported_length_or_seed_can_reach_the_choice(posbench, tmp_path, monkeypatch):
+    conf = write(tmp_path / "conf", {"spy.py": SPY, "task/spy.yaml": "_target_: spy.Spy"})
+    base = [*TINY, "task=spy", "task.train_length=5", "task.symbols=4", "train.steps=60", RATES]
+    reported = {
+        "": ["seed=0"],
+        "yes": ["seed=7,8", "train.data_seed=3", "eval.lengths=[5,9,40]", "eval.examples=8"],
+    }
+    tables, identities = [], []
+    for spoils, overrides in reported.items():
+        out, log = tmp_path / f"out{spoils}", tmp_path / f"log{spoils}"
+        monkeypatch.setenv("SPY_SPOILS", spoils)
+        monkeypatch.setenv("SPY_LOG", str(log))
+        process = start("run", *base, *overrides, "--config-dir", conf, "--out", out)
+        assert process.communicate() and process.returncode == 0
+        scored = [tuple(map(int, line.split())) for line in log.read_text().splitlines()]
+        own = [length for seed, length in scored if seed >= FIRST_SEED]
+        assert max(own) == 5 < max(length for _, length in scored)
+        assert all(seed >= FIRST_SEED for seed, _ in scored[: len(own)])
+        tables.append(load_table(out, "tuning").drop(columns="seconds"))
+        identities.append(weights(out / "tuning"))
+    pd.testing.assert_frame_equal(*tables)
+    assert identities[0] == identities[1] and tables[0]["seen_loss"].nunique() == 2
+    seen = [load_table(tmp_path / out, "summary")["seen"].item() for out in ("out", "outyes")]
+    assert seen[1] < 0.1 < seen[0]
+
+
+def test_every_scheme_gets_as_many_trials_whichever_others_run():
+    grid = [RATES, "tune.scheme={gain:[0.25,1,8],base:[100,10000]}"]
+    by_scheme = {}
+    for job in trials("scheme=nope,rope,t5", *grid):
+        by_scheme.setdefault(job.settings.scheme.name, []).append(job)
+    assert [len(jobs) for jobs in by_scheme.values()] == [12, 12, 12]
+    assert len({job.work for jobs in by_scheme.values() for job in jobs}) == 1
+    alone = trials("scheme=nope,mix", *grid[:1], "tune.scheme={windows:[[2],[3],[null]]}")
+    assert {job.identity for job in by_scheme["nope"]} < {job.identity for job in alone}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "trained", "scored"),
+    [
+        (["task.train_length=8"], 4, 8),
+        (["task.train_length=5", "scheme=learned"], 3, 5),
+        (["task.train_length=8", "tune.by=seen"], 8, 8),
+        (["task=text", "task.train_length=8"], 8, 8),
+        (["task=text", "task.train_length=8", "tune.by=Shorter"], 4, 8),
+    ],
+)
+def test_trials_stay_within_the_training_length(overrides, trained, scored):
+    for job in trials(RATES, *overrides):
+        assert job.stored["task"]["train_length"] == trained
+        assert job.evaluations[0].lengths == tuple(range(1, scored + 1))
+
+
+def test_the_small_problem_halves_the_shortest_length_and_follows_interpolations():
+    sized = [
+        "task.train_length=20",
+        "task.min_length=11",
+        "scheme.max_distance=${task.train_length}",
+    ]
+    job = trials(RATES, "scheme=t5", "scheme.buckets=4", "tune.steps=0.5", *sized)[0]
+    assert (job.stored["task"]["min_length"], job.stored["scheme"]["max_distance"]) == (6, 10)
+    assert job.settings.train.steps == 3
+
+
+def test_every_way_of_writing_a_grid_gives_the_same_trials(tmp_path):
+    files = {
+        "a": "tune: {lr: [1e-3, 1e-2], scheme: {gain: [1, 8]}}",
+        "b": "grids: [{tune.lr: [0.01, 1e-3], tune.scheme.gain: [8, 1.0, 1]}]",
+        "c": "per_task: {copy: {tune.lr: [1e-3, 1e-2], tune.scheme: {Gain: [1, 8]}}}",
+    }
+    write(tmp_path, {f"experiment/{name}.yaml": text for name, text in files.items()})
+    plans = [make_plan("scheme=t5", f"experiment={name}", config_dir=tmp_path) for name in files]
+    plans += [make_plan("scheme=t5", RATES, "tune.scheme.gain=[1,8]")]
+    assert (
+        len(
+            {
+                repr([job.identity for job in plan.trials] + [plan.waiting[0].flat()])
+                for plan in plans
+            }
+        )
+        == 1
+    )
+    # An experiment's key may be for a scheme that the command line replaced.
+    assert len(make_plan("experiment=a", "scheme=nope", config_dir=tmp_path).trials) == 8
+
+
+LEARNED, NOT = (True, 0.2, 0.02), (False, 0.9, 0.5)
+DIVERGED = (False, None, None)
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "metric", "why"),
+    [
+        ([[LEARNED], [(True, 0.3, 0.04)], [NOT]], "unseen", "the best unseen of the 2"),
+        ([[LEARNED, NOT], [LEARNED, LEARNED]], "unseen", "the only one"),
+        ([[(True, 0.25, 0)] * 2 + [DIVERGED], [LEARNED] * 3], "unseen", "the best unseen"),
+        ([[LEARNED], [(True, 0.2, 0.01)]], "unseen", "tied"),
+        ([[NOT], [(False, 0, 0.4)], [DIVERGED]], "unseen", "no candidate learned"),
+        ([[(None, 1, 1), DIVERGED], [(None, 2, 2)] * 2], "seen_loss", "the lowest seen loss"),
+    ],
+)
+def test_the_second_candidate_is_chosen(outcomes, metric, why):
+    index, said = choice.best([candidate(*each) for each in outcomes], metric)
+    assert index == 1 and why in said
+
+
+def test_a_dry_run_shows_the_trials_and_their_cost(posbench, tmp_path):
+    out = posbench("run", *TINY, RATES, "tune.by=seen", "seed=0,1", "--dry-run").out
+    assert "4 trials, about 2 times the work of the 2 reported runs" in out
+    assert (out.count("trial of"), out.count("to do after tuning")) == (4, 2)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_failed_trial_holds_back_its_own_runs_and_is_tried_again(posbench, tmp_path):
+    mended = f"os.path.exists({str(tmp_path / 'ok')!r})"
+    body = f"def embed(self, x, positions): return x if {mended} else 1 / 0"
+    command = ["run", *TINY, "scheme=mine,nope", RATES, "tune.seeds=1", "--out", "out"]
+    command += ["--config-dir", plug_in(tmp_path / "conf", body)]
+    status, out, _ = posbench(*command)
+    assert status == 1 and "2 failed and 1 unfinished" in out
+    assert "has not ended for: mine on copy" in " ".join(posbench("report", "out").out.split())
+    (tmp_path / "ok").touch()
+    status, out, _ = posbench(*command)
+    assert status == 0 and "2 done, 2 to do" in out
+    assert "has not ended" not in posbench("report", "out").out
+    assert set(load_table("out", "tuning")["variant"]) == {"mine", "nope"}
+
+
+REFUSED = {
+    "tune.lr=[]": "two different values",
+    "tune.lr=[1e-3]": "To fix one value, set train.lr",
+    "tune.lr=[1e-3,0.001]": "two different values",
+    "tune.lr=1e-3,1e-2": "Write 'tune.lr=[0.001,0.01]'",
+    "tune.lr=[0,1]": "greater than 0",
+    "tune.scheme={}": "tune.scheme is empty",
+    "scheme=t5 tune.scheme={gain:[]}": "two different values",
+    "scheme=t5 tune.scheme={gain:1}": "two different values",
+    "scheme=t5 tune.scheme={gain:[-1,1]}": "scheme.gain=-1",
+    "scheme=t5 tune.scheme={gian:[1,2]}": "Did you mean 'gain'",
+    "scheme=nope tune.scheme={gain:[1,2]}": "no scheme in this sweep has the key 'gain'",
+    f"{RATES} task.train_length=2": "too short to halve",
+    f"{RATES} tune.by=unseen": "Unknown tune.by",
+    f"{RATES} train.lr=0.1": "both given and tuned",
+    f"{RATES} seed={FIRST_SEED + 1}": "tuning's own",
+    f"{RATES} tune.seeds=1000 task=glob(*)": "the limit is 20,000",
+    "experiment=t5_gain tune.scheme={gain:[1,2]}": "both swept and tuned",
+    "tune.by=seen": "no effect without",
+}
+
+
+@pytest.mark.parametrize("typed", REFUSED)
+def test_a_bad_grid_is_refused_before_anything_is_written(posbench, tmp_path, typed):
+    status, _, err = posbench("run", *typed.split())
+    assert (status, len(err.splitlines())) == (2, 1) and REFUSED[typed] in err
+    assert not list(tmp_path.iterdir())
