@@ -6,13 +6,27 @@ from typing import TYPE_CHECKING, Any
 from posbench.api import load_model, load_results, load_table, run
 
 if TYPE_CHECKING:
-    from posbench.schemes.base import Scheme
+    from posbench.schemes.base import Scheme, ShortConvolution
     from posbench.tasks.base import Task, TokenTask
 
-__all__ = ["Scheme", "Task", "TokenTask", "load_model", "load_results", "load_table", "run"]
+__all__ = [
+    "Scheme",
+    "ShortConvolution",
+    "Task",
+    "TokenTask",
+    "load_model",
+    "load_results",
+    "load_table",
+    "run",
+]
 
 # Imported on first use, so that `--help` and `report` never pay for torch.
-_HOMES = {"Scheme": "schemes.base", "Task": "tasks.base", "TokenTask": "tasks.base"}
+_HOMES = {
+    "Scheme": "schemes.base",
+    "ShortConvolution": "schemes.base",
+    "Task": "tasks.base",
+    "TokenTask": "tasks.base",
+}
 
 
 def __getattr__(name: str) -> Any:

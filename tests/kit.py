@@ -32,6 +32,13 @@ TINY = [
     "train.batch_size=16",
     "eval.examples=16",
 ]
+# What a model can add to any scheme.
+MODEL_OPTIONS = [
+    ("model.canon=true",),
+    ("model.attention=sparsemax", "scheme=hard_alibi"),
+    ("model.attention=entmax", "scheme=windowed_bias"),
+    ("model.attention=adaptive_entmax", "scheme=nape"),
+]
 WOBBLE = [0.0, 0.01, -0.01, 0.005, -0.004]
 COMMAND = [sys.executable, "-m", "posbench"]
 

@@ -1,5 +1,6 @@
 """Answers worked out from a prompt's token names alone. They share no code with the generators."""
 
+from collections import Counter
 from string import ascii_lowercase
 
 
@@ -81,6 +82,40 @@ def pcfg(prompt):
     return answer
 
 
+def majority(prompt):
+    (winner, most), *others = Counter(prompt).most_common()
+    assert all(count < most for _, count in others)
+    return [winner]
+
+
+def all_different(items):
+    assert len(set(items)) == len(items)
+    return items
+
+
+def flip_flop(tokens):
+    assert (tokens[0], tokens[-2]) == ("w", "r")
+    reads = []
+    for instruction, bit in zip(tokens[::2], tokens[1::2], strict=True):
+        if instruction == "w":
+            memory = bit
+        elif instruction == "r":
+            assert bit == memory
+            reads.append(memory)
+    return reads
+
+
+def recall(tokens):
+    table, answers = {}, []
+    for place, token in enumerate(tokens):
+        if token in table:
+            answers.append(table[token])
+        elif token.startswith("k"):
+            table[token] = tokens[place + 1]
+    assert len(answers) == len(table)
+    return all_different(answers)
+
+
 def solvers(symbols):
     following = dict(zip(ascii_lowercase, ascii_lowercase[1:symbols] + "a", strict=False))
     return {
@@ -103,6 +138,12 @@ def solvers(symbols):
         "lego": lego,
         "scan": scan,
         "pcfg": pcfg,
+        "majority": majority,
+        "binary_majority": majority,
+        "copy_distinct": all_different,
+        "sort_distinct": lambda prompt: sorted(all_different(prompt)),
+        "flip_flop": flip_flop,
+        "recall": recall,
     }
 
 
@@ -116,6 +157,8 @@ def length_of(task, prompt, answer):
     counts = {
         "lego": prompt.count(";"),
         "scan": len(answer),
+        "recall": len(answer),
+        "flip_flop": len(prompt) // 2,
         "pcfg": sum(len(t) > 1 for t in prompt),
     }
     return counts.get(task, len(prompt))

@@ -128,9 +128,9 @@ def test_the_readme_shows_real_output(capsys):
     assert shown.strip() in capsys.readouterr().out
 
 
-def test_the_readme_and_the_findings_quote_the_records():
+def test_the_readme_and_the_docs_quote_the_records():
     filled = runpy.run_path(str(ROOT / "scripts/quote_results.py"))["filled"]
-    for page in (ROOT / "README.md", ROOT / "docs/findings.md"):
+    for page in (page for page in PAGES if "<!-- results" in page.read_text()):
         text = page.read_text()
         emptied = re.sub(r"(<!-- results .*\n)(\|.*\n)+", r"\1", text)
         assert emptied != text
@@ -147,7 +147,7 @@ def test_the_plug_in_page_leads_to_a_table(posbench, tmp_path):
     assert load_results(tmp_path / "results/custom")["exact_match"][0] > 0.9
 
 
-@pytest.mark.parametrize("name", ["protocols", "tuning", "verdicts"])
+@pytest.mark.parametrize("name", ["protocols", "schemes", "tuning", "verdicts"])
 def test_the_commands_on_a_page_run(posbench, name):
     commands = re.findall(r"^posbench (.*)", (ROOT / f"docs/{name}.md").read_text(), re.M)
     assert {posbench(*shlex.split(command)).status for command in commands} == {0}
@@ -165,5 +165,5 @@ def test_the_docs_name_every_scheme_and_task_and_link_to_what_exists():
         text = (ROOT / f"docs/{page}.md").read_text()
         assert [name for name in names if f"`{name}`" not in text] == []
     for page in PAGES:
-        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        for link in re.findall(r"\]\((?!http)([^)# ]+)[)#]", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name}: {link}"

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from kit import SCHEMES, assembled, options_of, plug_in, positions, write
+from kit import MODEL_OPTIONS, SCHEMES, assembled, options_of, plug_in, positions, write
 from torch.testing import assert_close
 
 from posbench.errors import NotApplicable
@@ -14,6 +14,9 @@ MODELS = [(f"scheme={name}",) for name in SCHEMES] + [
     ("model=hybrid", "model.width=32"),
     ("model=recurrent", "model.width=32", "model.layers=2"),
     ("scheme=rope", "model.qk_norm=true", "model.parallel=true", "model.kv_heads=2"),
+    ("model=hybrid", "model.width=32", "model.canon=true", "model.kv_heads=2"),
+    ("scheme=mix", "scheme.inner=[deltanet,path]", "scheme.windows=[null,3]"),
+    *MODEL_OPTIONS,
 ]
 every_model = pytest.mark.parametrize("model", MODELS, ids=" ".join)
 every_scheme = pytest.mark.parametrize("name", SCHEMES)
@@ -107,11 +110,14 @@ OTHER_VALUES = {
     "radius": 4,
     "inner": "alibi",
     "windows": "[2]",
+    "alibi_heads": 1,
+    "rank": 4,
+    "negative_eigenvalues": "true",
 }
 MODEL_VALUES = {
     **dict.fromkeys(["qk_norm", "parallel", "tie_embeddings"], "true"),
     **{"kv_heads": 2, "mlp_ratio": 2, "head_size": 8, "heads": 2, "layers": 3, "width": 32},
-    **{"activation": "gelu", "kind": "hybrid"},
+    **{"activation": "gelu", "kind": "hybrid", "canon": "true", "attention": "entmax"},
 }
 OPTIONS = [
     (f"scheme={name}", f"scheme.{key}={OTHER_VALUES[key]}")
@@ -130,17 +136,38 @@ def test_every_option_changes_the_output(name, option):
     assert (logits(usual, 30) - logits(changed, 30)).abs().max() > 1e-4
 
 
-@pytest.mark.parametrize("extension", ["linear", "ntk", "dynamic", "yarn"])
+@pytest.mark.parametrize("extension", ["linear", "ntk", "dynamic", "yarn", "rerope"])
 @every_scheme
 def test_an_extension_changes_the_output_or_is_refused(name, extension):
     model = perturbed(assembled(f"scheme={name}").model)
     before = logits(model, 40)
     try:
-        model.scheme.extend(extension, 2)
+        model.scheme.extend(extension, 4)
     except NotApplicable:
         assert not model.scheme.rotated
     else:
         assert (logits(model, 40) - before).abs().max() > 1e-4
+
+
+@every_scheme
+def test_sparse_attention_changes_every_scheme_or_is_refused(name):
+    found = []
+    for attention in ("softmax", "sparsemax", "entmax", "adaptive_entmax"):
+        try:
+            built = assembled(*SMALL, f"scheme={name}", f"model.attention={attention}")
+        except ValueError as refusal:
+            assert "ends in positions.softmax" in str(refusal)
+            continue
+        new = logits(built.model, 20)
+        assert all((new - old).abs().max() > 1e-3 for old in found)
+        found.append(new)
+    assert len(found) == (1 if name in ("stick_breaking", "deltanet") else 4)
+
+
+@pytest.mark.parametrize("options", MODEL_OPTIONS, ids=" ".join)
+def test_a_model_option_leaves_the_backbone_as_it_was(options):
+    plain, changed = (assembled(*SMALL, *each).model.state_dict() for each in ([], options))
+    assert all(changed[name].equal(weight) for name, weight in plain.items())
 
 
 FAULTY = {

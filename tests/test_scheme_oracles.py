@@ -1,13 +1,18 @@
-"""Schemes against the independent implementations in transformers and x-transformers."""
+"""Schemes against the independent implementations in transformers, x-transformers and FLA."""
 
+import runpy
 from importlib import import_module
+from importlib.metadata import distribution
 
 import pytest
 import torch
 from kit import positions, scheme
+from torch.nn import functional as F
 from torch.testing import assert_close
 
 from posbench.model.recurrent import mlstm
+from posbench.schemes.deltanet import delta_rule
+from posbench.schemes.path import path_attention
 
 T = 40
 
@@ -19,6 +24,15 @@ def hf(model):
 
 def xt():
     return import_module("x_transformers.x_transformers")
+
+
+def fla(operator):
+    """Its reference in plain torch, loaded by path, since the package itself imports Triton."""
+    return runpy.run_path(distribution("fla-core").locate_file(f"fla/ops/{operator}/naive.py"))
+
+
+def by_token(*tensors):
+    return [each.transpose(1, 2) for each in tensors]
 
 
 @pytest.fixture
@@ -142,3 +156,64 @@ def test_the_recurrent_layer_matches_transformers_xlstm(q):
     (k, v), (write, forget) = torch.randn(2, *q.shape), torch.randn(2, 1, 4, T)
     theirs = hf("xlstm").mlstm_recurrent_sequence_native(q, k, v, write, forget)
     assert_close(mlstm(q, k, v, write, forget, positions(T).mask), theirs, atol=1e-3, rtol=1e-3)
+
+
+def test_stick_breaking_matches_fla(q, hidden):
+    k, v = torch.randn(2, *q.shape)
+    theirs, _ = fla("stickbreaking_attn")["naive_stickbreaking_attn"](*by_token(q, k, v))
+    ours = scheme("stick_breaking").attend(0, q, k, v, hidden, positions(T))
+    assert_close(ours.transpose(1, 2), theirs)
+
+
+def test_pope_matches_x_transformers(q, hidden):
+    ours, theirs = scheme("pope", head_size=16), xt().PolarEmbedding(16, 4)
+    theirs.learned_bias.copy_(ours.phase.uniform_(-7, 1)[2])
+    k, v = torch.randn(2, *q.shape)
+    their_q, their_k = xt().apply_polar_to_qk(q, k, theirs(torch.arange(T)))
+    expected = (their_q @ their_k.mT / 4 + positions(T).mask).softmax(-1) @ v
+    assert_close(ours.attend(2, q, k, v, hidden, positions(T)), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("tokens", [1, 40, 65, 200])
+def test_path_matches_fla(q, tokens):
+    q, k, v, w = torch.randn(4, 1, 4, tokens, 16)
+    w, beta = F.normalize(w, dim=-1), 2 * torch.rand(1, 4, tokens)
+    theirs = fla("path_attn")["naive_path_attn"](*by_token(q, k, v, w, beta, 0 * beta), 0.25)
+    ours = path_attention(q, k, v, w, beta[..., None], positions(tokens))
+    assert_close(ours.transpose(1, 2), theirs, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("tokens", [1, 40, 65, 200])
+def test_the_delta_rule_matches_fla_and_transformers(q, tokens):
+    q, k, v = torch.randn(3, 1, 4, tokens, 16)
+    k, beta, log_a = (
+        F.normalize(k, dim=-1),
+        2 * torch.rand(1, 4, tokens),
+        -torch.rand(1, 4, tokens) / 20,
+    )
+    ours = delta_rule(q, k, v, beta[..., None], log_a[..., None], positions(tokens)).transpose(1, 2)
+    q, k, v, beta, log_a = by_token(q, k, v, beta, log_a)
+    for rule in (
+        fla("gated_delta_rule")["naive_recurrent_gated_delta_rule"],
+        hf("qwen3_next").torch_recurrent_gated_delta_rule,
+    ):
+        theirs, _ = rule(q, k, v, beta=beta, g=log_a, initial_state=None, output_final_state=False)
+        assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+
+
+def test_the_whole_deltanet_layer_matches_transformers(hidden):
+    qwen = hf("qwen3_5")
+    sizes = {f"linear_{kind}_head_dim": 8 for kind in ("key", "value")}
+    counts = {f"linear_num_{kind}_heads": 4 for kind in ("key", "value")}
+    config = qwen.Qwen3_5TextConfig(hidden_size=32, rms_norm_eps=1e-5, **sizes, **counts)
+    theirs, ours = qwen.Qwen3_5GatedDeltaNet(config, 0), scheme("deltanet")
+    layer = ours.layers[1]
+    theirs.conv1d.weight.copy_(layer.convolution.weight.flip(0).T[:, None])
+    theirs.in_proj_z.weight.copy_(layer.output_gate.weight)
+    theirs.in_proj_b.weight.copy_(layer.gates.weight[:4])
+    theirs.in_proj_a.weight.copy_(layer.gates.weight[4:])
+    theirs.A_log.copy_(layer.log_rate.flatten())
+    theirs.dt_bias.copy_(layer.step_bias.flatten())
+    q, k, v = theirs.in_proj_qkv(hidden).view(1, T, 3, 4, 8).permute(2, 0, 3, 1, 4)
+    read = ours.attend(1, q, k, v, hidden, positions(T)).transpose(1, 2).flatten(2)
+    assert_close(theirs.out_proj(read), theirs(hidden), atol=1e-3, rtol=0)

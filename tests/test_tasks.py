@@ -35,6 +35,7 @@ def test_labels_agree_with_a_separate_solver(name):
     @given(st.sampled_from(sorted(tasks)), st.integers(1, 48), st.integers(0, 2**32 - 1))
     def check(symbols, length, seed):
         each = tasks[symbols]
+        length = min(length, each.bounded_by[1]) if each.bounded_by else length
         assume(each.has_length(length))
         for test_set in each.test_sets:
             examples = each.sample_test(np.random.default_rng(seed), 8, length, test_set)
@@ -49,6 +50,33 @@ def test_labels_agree_with_a_separate_solver(name):
 def test_every_task_passes_every_check(name):
     built = assembled(f"task={name}", "model=tiny")
     assert [check(built) for check in faults.TASK_CHECKS] == [None] * len(faults.TASK_CHECKS)
+
+
+@pytest.mark.parametrize(
+    ("test_set", "ignore"), [("default", 0.8), ("sparse", 0.98), ("dense", 0.1)]
+)
+def test_flip_flop_is_scored_at_its_reads_and_has_the_papers_test_sets(test_set, ignore):
+    each = task("flip_flop")
+    tokens, targets = each.sample_test(np.random.default_rng(0), 200, 256, test_set)
+    words = np.array(each.names)[tokens]
+    assert ((targets >= 0) == (words == "r")).all()
+    shares = [(words[:, 2:-2:2] == instruction).mean() for instruction in "iwr"]
+    assert shares == pytest.approx([ignore, (1 - ignore) / 2, (1 - ignore) / 2], abs=0.006)
+
+
+def test_recall_is_scored_at_its_queries_whose_gaps_follow_a_power_law():
+    each = task("recall", spacing=8)
+    tokens, targets = each.sample(np.random.default_rng(0), 8000, 1)
+    assert ((targets >= 0)[:, 2:] == (tokens[:, 2:] < 64)).all()
+    law = np.arange(1, 9) ** -0.99
+    assert (targets[:, 2::2] >= 0).mean(axis=0) == pytest.approx(law / law.sum(), abs=0.015)
+
+
+def test_binary_majority_draws_every_count_alike():
+    bits, _ = task("binary_majority").sample(np.random.default_rng(0), 6000, 6)
+    shares = np.bincount(bits.sum(axis=1)) / 6000
+    assert shares == pytest.approx([1 / 6] * 3 + [0] + [1 / 6] * 3, abs=0.02)
+    assert bits.mean(axis=0) == pytest.approx([0.5] * 6, abs=0.03)
 
 
 def test_scan_has_the_published_number_of_commands():
@@ -101,7 +129,7 @@ def test_task_assisted_ids(name, ids, expected):
     assert held_out(built.task, built.ids, 0, 1, 2).ids[0].tolist() == expected
 
 
-@pytest.mark.parametrize("ids", ["coupled", "abacus", "randomized"])
+@pytest.mark.parametrize("ids", ["coupled", "abacus", "randomized", "offset"])
 def test_training_covers_every_id_of_the_default_evaluation(ids):
     built = assembled("task=addition", "scheme=learned", f"positions={ids}")
     drawn = TrainingData(built.task, built.ids, 0, 2048).at(0).ids

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from kit import CPU, SCHEMES, TINY, assembled, job, make_plan, plug_in, positions
+from kit import CPU, MODEL_OPTIONS, SCHEMES, TINY, assembled, job, make_plan, plug_in, positions
 from scipy.spatial.distance import jensenshannon
 from torch.testing import assert_close
 
@@ -185,6 +185,7 @@ def test_dropout_is_seeded_and_acts_only_in_training():
 
 
 STACKS = [("cpu", False, f"scheme={name}") for name in SCHEMES] + [
+    *(("cpu", False, " ".join(options)) for options in MODEL_OPTIONS),
     ("cpu", False, "model.kind=hybrid"),
     *(pytest.param("cuda", graphs, "scheme=rope", marks=gpu) for graphs in (False, True)),
 ]
@@ -192,7 +193,7 @@ STACKS = [("cpu", False, f"scheme={name}") for name in SCHEMES] + [
 
 @pytest.mark.parametrize(("device", "graphs", "choice"), STACKS)
 def test_each_stacked_seed_matches_itself_trained_alone(device, graphs, choice):
-    settings, device = (*TINY, choice, "train.clip=0.1"), torch.device(device)
+    settings, device = (*TINY, *choice.split(), "train.clip=0.1"), torch.device(device)
     runs = [each.settings for each in make_plan(*settings, "seed=0,5").jobs]
     stacked = finish(StackedTrainer(runs, device, graphs))
     for seed, run in enumerate(runs):

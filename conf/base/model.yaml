@@ -7,6 +7,8 @@ head_size: null # width over heads
 kv_heads: null # as many as heads; fewer gives grouped-query attention
 mlp_ratio: 4
 activation: relu
+attention: softmax # or sparsemax, entmax, adaptive_entmax
+canon: false # short convolutions in each block
 qk_norm: false
 parallel: false # attention and MLP side by side
 tie_embeddings: false

@@ -11,9 +11,15 @@ from posbench.config import plugins
 from posbench.config.components import BASES, Component
 from posbench.config.composer import Composer
 from posbench.config.grid import Point
-from posbench.config.settings import EvalSettings, RunSettings, TrainSettings
+from posbench.config.settings import (
+    DEFAULT_SCALES,
+    EXTENSIONS,
+    EvalSettings,
+    RunSettings,
+    TrainSettings,
+)
 from posbench.errors import BadInput, NotApplicable, choose
-from posbench.schemes.base import Scheme, Setup
+from posbench.schemes.base import Positions, Scheme, Setup
 from posbench.schemes.positions import Sequential
 from posbench.tasks.base import BLANK, Task, with_released_flags
 
@@ -37,6 +43,7 @@ def scheme_setup(settings: RunSettings, task: Task, ids: Sequential) -> Setup:
         train_tokens=task.most_tokens(lengths),
         train_ids=ids.train_ids,
         eval_ids=ids.eval_ids,
+        site_widths=model.site_widths,
     )
 
 
@@ -78,8 +85,38 @@ def _sound_task(component: Component) -> Task:
     return task
 
 
+@torch.no_grad()
+def _ends_in_softmax(scheme: Scheme, layer: int) -> bool:
+    """Whether `model.attention` would have any effect there."""
+    setup, calls, order = scheme.setup, [], torch.arange(2)[None]
+
+    def watched(logits: torch.Tensor) -> torch.Tensor:
+        calls.append(layer)
+        return logits.softmax(-1)
+
+    positions = Positions(ids=order, order=order, span=order * 0 + 2, softmax=watched)
+    q, k, v = torch.ones(3, 1, setup.heads, 2, setup.head_size)
+    scheme.attend(layer, q, k, v, torch.ones(1, 2, setup.width), positions)
+    return bool(calls)
+
+
+def _check_attention(scheme: Scheme, attention: str, name: str) -> None:
+    try:
+        takes = [_ends_in_softmax(scheme, layer) for layer in range(scheme.setup.layers)]
+    except Exception as error:  # a plug-in may raise anything
+        raise BadInput(f"scheme={name}: {plugins.describe(error)}") from error
+    if not any(takes):
+        raise NotApplicable(
+            f"model.attention={attention} needs a layer that ends in positions.softmax"
+        )
+    if attention == "adaptive_entmax" and not all(takes):
+        raise NotApplicable(
+            "model.attention=adaptive_entmax needs a softmax in every attention layer"
+        )
+
+
 def _fitting_scheme(settings: RunSettings, setup: Setup) -> Scheme:
-    name, hooks = settings.scheme.name, ("rotate", "bias", "attend")
+    name, hooks = settings.scheme.name, ("at_site", "rotate", "bias", "attend")
     kind = settings.scheme.kind
     if not setup.layers and any(getattr(kind, hook) is not getattr(Scheme, hook) for hook in hooks):
         raise NotApplicable(f"model=recurrent has no attention for scheme={name} to act on")
@@ -93,6 +130,8 @@ def _fitting_scheme(settings: RunSettings, setup: Setup) -> Scheme:
             f"scheme={name} has {scheme.id_limit} rows, and training on task={settings.task.name} "
             f"needs {setup.train_ids}. Raise scheme.size."
         )
+    if settings.model.attention != "softmax":
+        _check_attention(scheme, settings.model.attention, name)
     return scheme
 
 
@@ -106,7 +145,8 @@ def _training_on(task: Task, settings: RunSettings, setup: Setup) -> TrainSettin
             raise BadInput(
                 f"train.extension={train.extension} needs a model to extend: train.from."
             )
-        scale = train.scale or round(task.most_tokens(task.train_lengths) / setup.train_tokens, 6)
+        longer = round(task.most_tokens(task.train_lengths) / setup.train_tokens, 6)
+        scale = train.scale or DEFAULT_SCALES.get(train.extension, longer)
         if scale <= 1:
             raise BadInput(
                 f"train.extension={train.extension} needs a task.train_length past the parent's "
@@ -131,6 +171,7 @@ class Preflight:
 
     def __init__(self, composer: Composer) -> None:
         self.composer = composer
+        self.extensions = set(EXTENSIONS)  # with those of the schemes built so far
         self._outcomes: dict[Hashable, Any] = {}
 
     def _once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
@@ -165,6 +206,11 @@ class Preflight:
         settings = first.settings.model_copy(update=seed | parent)
         return replace(first, settings=settings, stored=first.stored | seed)
 
+    def _rotated(self, settings: RunSettings, setup: Setup) -> int:
+        scheme = _fitting_scheme(settings, setup)
+        self.extensions.update(scheme.extensions)
+        return scheme.rotated
+
     def _run(self, settings: RunSettings) -> Runnable:
         task = self._once(settings.task, lambda: _sound_task(settings.task))
         batch_size = settings.train.batch_size
@@ -174,8 +220,8 @@ class Preflight:
         )
         setup = scheme_setup(settings, task, ids)
         rotated = self._once(
-            (settings.scheme, settings.positions, setup),
-            lambda: _fitting_scheme(settings, setup).rotated,
+            (settings.scheme, settings.positions, setup, settings.model.attention),
+            lambda: self._rotated(settings, setup),
         )
         with_data = settings.task.model_copy(update={"data": task.digest})
         train = _training_on(task, settings, setup)
@@ -188,12 +234,14 @@ class Preflight:
         return run
 
     def _check_extension(self, run: Runnable, by: TrainSettings | EvalSettings) -> None:
+        def extend() -> None:
+            scheme = run.settings.scheme.build(run.setup)
+            scheme.extend(by.extension, by.scale)
+            if by.extension not in scheme.extensions:
+                raise NotApplicable(f"eval.extension={by.extension} is not among its extensions")
+
         if by.extension != "none":
-            scheme = run.settings.scheme
-            self._once(
-                (scheme, run.setup, by.extension),
-                lambda: scheme.build(run.setup).extend(by.extension, by.scale),
-            )
+            self._once((run.settings.scheme, run.setup, by.extension), extend)
 
     def evaluation(self, run: Runnable, settings: EvalSettings) -> EvalSettings:
         """With its lengths and scale filled in."""
@@ -218,6 +266,7 @@ def _on_task(run: Runnable, settings: EvalSettings) -> EvalSettings:
         raise NotApplicable(str(reason).rstrip("."))
     key = "eval.lengths" if settings.lengths else "task.train_length, doubled to evaluate"
     tokens = _check_tokens(task, key, lengths[-1], "eval.examples", settings.examples)
-    scale: float | None = settings.scale or round(max(1.0, tokens / run.setup.train_tokens), 6)
+    longer = round(max(1.0, tokens / run.setup.train_tokens), 6)
+    scale: float | None = settings.scale or DEFAULT_SCALES.get(settings.extension, longer)
     scale = None if settings.extension == "none" else scale
     return settings.model_copy(update={"lengths": lengths, "scale": scale, "test_set": test_set})

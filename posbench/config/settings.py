@@ -25,7 +25,9 @@ from posbench.validation import (
 # Raise this when a change to the model, batches or optimizer changes trained weights.
 TRAINER_VERSION = 1
 
-Extension = Literal["none", "linear", "ntk", "dynamic", "yarn"]
+EXTENSIONS = ("none", "linear", "ntk", "dynamic", "yarn", "rerope")  # a plug-in may add its own
+DEFAULT_SCALES = {"rerope": 8.0}  # for the others, it is how much longer the input is
+Extension = Annotated[str, AfterValidator(str.lower)]
 Scale = Annotated[Positive, Field(ge=1)]
 
 
@@ -43,6 +45,8 @@ class ModelSettings(Settings):
     tie_embeddings: bool
     dropout: Annotated[Fraction, Field(lt=1)]
     attention_every: Count | None
+    attention: Literal["softmax", "sparsemax", "entmax", "adaptive_entmax"] = "softmax"
+    canon: bool = False
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -84,6 +88,15 @@ class ModelSettings(Settings):
             every = self.attention_every or 2
             return [(layer + 1) % every == 0 for layer in range(self.layers)]
         return [self.kind == "transformer"] * self.layers
+
+    @property
+    def site_widths(self) -> tuple[tuple[str, int], ...]:
+        return (
+            ("attention_input", self.width),
+            ("qkv", (self.heads + 2 * self.key_heads) * self.head_width),
+            ("mlp_input", self.width),
+            ("mlp_hidden", self.mlp_ratio * self.width),
+        )
 
     @property
     def block_weights(self) -> int:

@@ -1,13 +1,16 @@
 """A pre-norm causal decoder. Shapes: B rows, T tokens, H heads, D head size, W width."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posbench.config.settings import ModelSettings
+from posbench.model.canon import Canon
 from posbench.model.recurrent import Recurrence
+from posbench.model.sparse import SPARSE, LengthScale
 from posbench.schemes.base import Positions, Scheme
 
 Attend = Callable[..., Tensor]  # as Scheme.attend
@@ -41,14 +44,25 @@ class Block(nn.Module):
         self.k_norm = nn.RMSNorm(size, eps=1e-6) if settings.qk_norm else None
         self.recurrence = Recurrence(width, settings.heads, size) if layer is None else None
 
-    def _mix(self, hidden: Tensor, attend: Attend, positions: Positions) -> Tensor:
-        heads = self.qkv(hidden).float().unflatten(-1, (-1, self.settings.head_width))
+    def add_options(self, scheme: Scheme) -> None:
+        """Called once the backbone is drawn, so that it is the same with these and without."""
+        settings, layer = self.settings, self.layer
+        self.canon = Canon(settings.site_widths) if settings.canon else None
+        self.length_scale = None
+        if settings.attention == "adaptive_entmax" and layer is not None:
+            local_heads = scheme.local_heads(layer)
+            self.length_scale = LengthScale(settings.width, settings.heads, local_heads)
+
+    def _mix(self, hidden: Tensor, qkv: Tensor, attend: Attend, positions: Positions) -> Tensor:
+        heads = qkv.float().unflatten(-1, (-1, self.settings.head_width))
         q, k, v = (part.transpose(1, 2) for part in heads.split(self.head_counts, dim=2))
         with _full_precision(hidden):
             if self.q_norm and self.k_norm:
                 q, k = self.q_norm(q), self.k_norm(k)
             if (group := self.settings.heads // self.settings.key_heads) > 1:
                 k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
+            if self.length_scale:
+                q = q * self.length_scale(hidden, positions)
             if self.recurrence:
                 mixed = self.recurrence(q, k, v, hidden, positions)
             else:
@@ -60,14 +74,36 @@ class Block(nn.Module):
         return F.dropout(x, self.settings.dropout) if self.training and self.settings.dropout else x
 
     def forward(
-        self, x: Tensor, attend: Attend, positions: Positions, keep: Tensor | None = None
+        self,
+        x: Tensor,
+        scheme: Scheme,
+        attend: Attend,
+        positions: Positions,
+        keep: Tensor | None = None,
     ) -> Tensor:
-        mixed = self._mix(self.mix_norm(x), attend, positions)
-        if keep is not None:
-            x, mixed = (part.flatten(0, 1).index_select(0, keep) for part in (x, mixed))
+        layer = self.layer if scheme.acts_at_sites() else None
+
+        def at(site: str, value: Tensor) -> Tensor:
+            value = self.canon(site, value, positions) if self.canon else value
+            if layer is None:
+                return value
+            with _full_precision(value):
+                return scheme.at_site(site, layer, value.float(), positions)
+
+        def kept(value: Tensor) -> Tensor:
+            return value if keep is None else value.flatten(0, 1).index_select(0, keep)
+
+        hidden = at("attention_input", self.mix_norm(x))
+        mixed = self._mix(hidden, at("qkv", self.qkv(hidden)), attend, positions)
+        if is_plain := layer is None and not self.canon:  # then the rest reads one token at a time
+            x, mixed = kept(x), kept(mixed)
         attended = x + self._drop(self.out(mixed))
-        inner = self.up(self.mlp_norm(x if self.settings.parallel else attended))
-        inner = inner.relu_() if self.settings.activation == "relu" else F.gelu(inner)
+        inner = at("mlp_input", self.mlp_norm(x if self.settings.parallel else attended))
+        inner = at("mlp_hidden", self.up(inner))
+        if not is_plain:
+            attended, inner = kept(attended), kept(inner)
+        is_relu = self.settings.activation == "relu"
+        inner = F.relu(inner, inplace=layer is None) if is_relu else F.gelu(inner)
         return attended + self._drop(self.down(inner))
 
 
@@ -79,12 +115,16 @@ class Decoder(nn.Module):
         # Times √W, as the sinusoids ask, tokens have about the sinusoids' own spread.
         nn.init.normal_(self.embedding.weight, std=settings.width**-0.5)
         attends = settings.attends
-        self.blocks = nn.ModuleList(
+        blocks = [
             Block(settings, sum(attends[:index]) if attends[index] else None)
             for index in range(settings.layers)
-        )
+        ]
+        self.blocks = nn.ModuleList(blocks)
         self.norm = nn.LayerNorm(settings.width)
         self.head = None if settings.tie_embeddings else _linear(settings.width, vocabulary)
+        self.sparse = SPARSE.get(settings.attention)
+        for block in blocks:
+            block.add_options(scheme)
 
     @property
     def device(self) -> torch.device:
@@ -102,10 +142,12 @@ class Decoder(nn.Module):
         Nothing reads the last layer's other outputs, so with `keep` they are not computed.
         `attend` takes the place of the scheme's, to watch it.
         """
+        if self.sparse:
+            positions = replace(positions, softmax=self.sparse)
         with _full_precision(tokens):
             x = self.scheme.embed(self.embedding(tokens), positions)
         attend, (*earlier, last) = attend or self.scheme.attend, self.blocks
         for block in earlier:
-            x = block(x, attend, positions)
-        x = last(x, attend, positions, keep)
+            x = block(x, self.scheme, attend, positions)
+        x = last(x, self.scheme, attend, positions, keep)
         return F.linear(self.norm(x), (self.head or self.embedding).weight).float()

@@ -26,6 +26,8 @@ PLAIN_METHOD = {
     "model.qk_norm": False,
     "model.parallel": False,
     "model.tie_embeddings": False,
+    "model.attention": "softmax",
+    "model.canon": False,
     **dict.fromkeys(ALWAYS_NAMED),
 }
 # These usually follow from another key, and then go unnamed.
@@ -38,7 +40,13 @@ DERIVED = (
 )
 TUNED = "tuned"  # a tuned setting stands in a row as this word and its grid
 # What a setting is where a record leaves it out, if not null.
-UNSTORED = {"task.min_length": 1, "train.length_sampling": "uniform", "train.extension": "none"}
+UNSTORED = {
+    "task.min_length": 1,
+    "train.length_sampling": "uniform",
+    "train.extension": "none",
+    "model.attention": "softmax",
+    "model.canon": False,
+}
 MARKS = {"_version_": "version", "_source_": "source", "_data_": "data", "_class_": "class"}
 
 

@@ -27,6 +27,8 @@ def _either(values: Iterable[Any]) -> str:
 
 def _protocols(study: Study) -> str:
     keys = (
+        "model.attention",
+        "model.canon",
         "task.min_length",
         "train.length_sampling",
         "train.data_seed",

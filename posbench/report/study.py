@@ -150,7 +150,10 @@ def build(results: Results) -> Study:
     )
     frame = frame.astype(dict.fromkeys([*METRICS, "standing", "divergence"], float))
     frame = frame.astype({"learned": "boolean", "reach_capped": "boolean"})
-    settings = {key: pd.Series([row.get(key) for row in actual], dtype=object) for key in added}
+    settings = {
+        key: pd.Series([row.get(key, variants.UNSTORED.get(key)) for row in actual], dtype=object)
+        for key in added
+    }
     frame = pd.concat([frame, pd.DataFrame(settings, index=frame.index)], axis=1)
     order = ["task", "train_length", "task_setting", "assisted", "variant", "seed"]
     added += ["parent"] if frame["parent"].notna().any() else []

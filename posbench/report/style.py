@@ -31,6 +31,10 @@ COLOURS = {
     "windowed_bias": "#225555",
     "logit_scaling": "#666633",
     "mix": "#6699CC",
+    "path": "#CC3311",
+    "pope": "#EE7733",
+    "nape": "#009988",
+    "deltanet": "#222255",
 }
 PLUG_IN_COLOURS = ["#EE3377", "#33BBEE", "#997700", "#AA3377", "#004488", "#BB5566"]
 MARKERS = "osD^vPX<>p*h"

@@ -1,4 +1,8 @@
-"""Absolute encodings: a vector per position, added to the token embedding."""
+"""Absolute encodings: a vector per position, added to the token embedding.
+
+Learned rows are Gehring et al. 2017 (arXiv 1705.03122), and sinusoids Vaswani et al. 2017 (arXiv
+1706.03762).
+"""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,7 @@
-"""ALiBi and Hard-ALiBi: fixed, per-head preferences for recent tokens."""
+"""ALiBi and Hard-ALiBi: fixed, per-head preferences for recent tokens.
+
+They are Press et al. 2021 (arXiv 2108.12409) and Jelassi et al. 2024 (arXiv 2402.01032).
+"""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""CoPE (arXiv 2405.18719): positions are counted by gates, so it reads no ids.
+"""CoPE (Golovneva et al. 2024, arXiv 2405.18719): gates count the positions, so it reads no ids.
 
 p = the sum over t = j..i of σ(logit), capped; bias = q·e[p], interpolated between integers.
 """
@@ -28,4 +28,4 @@ class Cope(Scheme):
         table = self.table[layer]
         value, slope = ((q @ part).gather(-1, below) for part in (table[:, :-1], table.diff()))
         bias = value.addcmul(slope, counted - below)
-        return (logits + bias).softmax(-1) @ v
+        return positions.softmax(logits + bias) @ v

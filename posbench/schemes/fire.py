@@ -1,6 +1,7 @@
 """FIRE: bias = MLP(ψ(δ) / ψ(max(i, L))), with ψ(x) = ln(1 + |c·x|) and c, L trained per layer.
 
-i is the query's id, and a negative id difference counts by its size.
+i is the query's id, and a negative id difference counts by its size. Li et al. 2023 (arXiv
+2310.04418).
 """
 
 import torch

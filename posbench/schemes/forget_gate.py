@@ -1,4 +1,7 @@
-"""Forget gates: bias = the sum over t = j+1..i of ln σ(w_h·x_t + b_h). It reads no ids."""
+"""Forget gates: bias = the sum over t = j+1..i of ln σ(w_h·x_t + b_h). It reads no ids.
+
+The Forgetting Transformer's (Lin et al. 2025, arXiv 2503.02130).
+"""
 
 from typing import Annotated
 

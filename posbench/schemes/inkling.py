@@ -3,7 +3,7 @@
 The bias is exactly 0 for a negative id difference and from the layer's extent on. Local layers
 slide a window of that extent; every sixth layer (the last, in a shallower model) is global. The
 released model's 1/D scale and short convolutions are not reproduced, and its QK-Norm is
-`model.qk_norm`.
+`model.qk_norm`. The source is Thinking Machines' model, as `transformers` implements it.
 """
 
 from typing import Annotated

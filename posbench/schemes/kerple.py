@@ -1,4 +1,7 @@
-"""Kerple, logarithmic: bias = −p·ln(1 + a·|δ|), with p, a > 0 trained per layer and head."""
+"""Kerple, logarithmic: bias = −p·ln(1 + a·|δ|), with p, a > 0 trained per layer and head.
+
+Chi et al. 2022 (arXiv 2205.09921).
+"""
 
 import torch
 from torch import Tensor, nn

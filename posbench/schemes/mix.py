@@ -45,20 +45,42 @@ class Mix(Scheme):
         ]
         self.inner = nn.ModuleList(self.parts)
         self.uses_ids = any(part.uses_ids for part in self.parts)
+        self.is_recurrent = any(part.is_recurrent for part in self.parts)
+        self.extensions = tuple(name for part in self.parts for name in part.extensions)
         self.rotated = max(part.rotated for part in self.parts)
         self.id_limit = min((part.id_limit for part in self.parts if part.id_limit), default=None)
+        for layer in range(setup.layers):
+            if self._part(layer)[0].is_recurrent and windows[layer % len(windows)]:
+                raise NotApplicable("a recurrence takes no window; make its scheme.windows null")
+
+    def _part(self, layer: int) -> tuple[Scheme, int]:
+        """The layer's scheme, and the layer as that scheme counts it."""
+        own_layer, index = divmod(layer, len(self.parts))
+        return self.parts[index], own_layer
 
     def embed(self, x: Tensor, positions: Positions) -> Tensor:
         for part in self.parts:
             x = part.embed(x, positions)
         return x
 
+    def at_site(self, site: str, layer: int, x: Tensor, positions: Positions) -> Tensor:
+        part, own_layer = self._part(layer)
+        return part.at_site(site, own_layer, x, positions)
+
+    def acts_at_sites(self) -> bool:
+        is_own = type(self).at_site is not Mix.at_site
+        return is_own or any(part.acts_at_sites() for part in self.parts)
+
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
-        own_layer, index = divmod(layer, len(self.parts))
+        part, own_layer = self._part(layer)
         window = self.windows[layer % len(self.windows)]
-        return self.parts[index].attend(own_layer, q, k, v, hidden, positions.within(window))
+        return part.attend(own_layer, q, k, v, hidden, positions.within(window))
+
+    def local_heads(self, layer: int) -> int:
+        part, own_layer = self._part(layer)
+        return part.local_heads(own_layer)
 
     def extend(self, extension: str, scale: float) -> None:
         refusals = []
@@ -83,6 +105,8 @@ class LogitScaling(Mix):
 
     def __init__(self, setup: Setup, inner: Sequence[Builder] | Builder) -> None:
         super().__init__(setup, inner)
+        if self.is_recurrent:
+            raise NotApplicable("logit_scaling needs logits, and a recurrence has none")
         # The factor starts at 1 halfway through the longest training sequence.
         start = 1 / math.log(max(2, setup.train_tokens / 2))
         self.s = nn.Parameter(torch.full((setup.layers, setup.heads, 1, 1), start))

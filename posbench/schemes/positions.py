@@ -35,7 +35,7 @@ class Sequential:
 
 
 class Randomized(Sequential):
-    """Distinct sorted ids drawn from a long range, in training and in evaluation."""
+    """Distinct sorted ids drawn from a long range (Ruoss et al. 2023, arXiv 2305.16843)."""
 
     def __init__(self, task: Task, range: Count | None = None) -> None:
         super().__init__(task)
@@ -55,10 +55,11 @@ class Randomized(Sequential):
         return ids
 
 
-class _Assisted(Sequential):
-    """Ids from the task's structure, shifted at random in training to cover `range` ids."""
+class Offset(Sequential):
+    """o, o + 1, ..., with o random in training so as to cover `range` ids, and 0 in evaluation.
 
-    assisted = True
+    As in Huang et al. 2024 (arXiv 2410.02140).
+    """
 
     def __init__(self, task: Task, range: Count | None = None) -> None:
         super().__init__(task)
@@ -70,15 +71,22 @@ class _Assisted(Sequential):
         self.eval_ids = max(self.train_ids, evaluated)
 
     def highest(self, length: int) -> int:
-        raise NotImplementedError
+        return self.task.most_tokens([length]) - 1
 
     def offsets(self, rng: Generator, count: int, length: int, training: bool) -> Array:
         choices = self.train_ids - self.highest(length) if training else 1
         return rng.integers(choices, size=(count, 1))
 
+    def assign(
+        self, rng: Generator, tokens: Array, spans: Array, length: int, training: bool
+    ) -> Array:
+        return np.arange(tokens.shape[1]) + self.offsets(rng, len(tokens), length, training)
 
-class Coupled(_Assisted):
+
+class Coupled(Offset):
     """Tokens that belong together share an id (Cho et al. 2024)."""
+
+    assisted = True
 
     def _ids(self, length: int) -> Array:
         ids = self.task.coupled_ids(length)
@@ -96,10 +104,10 @@ class Coupled(_Assisted):
         return self._ids(length) + self.offsets(rng, len(tokens), length, training)
 
 
-class Abacus(_Assisted):
+class Abacus(Offset):
     """A digit's place within its own number, and 0 for other tokens (McLeish et al. 2024)."""
 
-    reads_tokens = True
+    assisted, reads_tokens = True, True
 
     def highest(self, length: int) -> int:
         digits = self.task.most_digits(length)

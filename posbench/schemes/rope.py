@@ -1,6 +1,8 @@
 """Rotary encodings: pair k of q and k turns by id·θ_k, with θ_k = base^(−2k/r) over r features.
 
-Scores depend on the signed id difference alone.
+Scores depend on the signed id difference alone. RoPE is Su et al. 2021 (arXiv 2104.09864). Of the
+extensions, `linear` is Chen et al. 2023 (arXiv 2306.15595); `ntk`, `dynamic` and `yarn` are set out
+in Peng et al. 2023 (arXiv 2309.00071).
 """
 
 import math
@@ -13,6 +15,7 @@ from torch.nn import functional as F
 
 from posbench.errors import NotApplicable
 from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.rerope import rectified_attention
 from posbench.validation import Count, Fraction, Positive
 
 Base = Annotated[Positive, Field(gt=1)]
@@ -20,7 +23,12 @@ Layout = Literal["interleaved", "half"]
 
 
 class PartialRope(Scheme):
-    """Rotates the first r = 2·floor(fraction·D/2) features and passes the rest."""
+    """Rotates the first r = 2·floor(fraction·D/2) features and passes the rest, as in GPT-NeoX.
+
+    What that costs is the subject of arXiv 2603.11611.
+    """
+
+    extensions = (*Scheme.extensions, "rerope")
 
     def __init__(
         self,
@@ -99,6 +107,13 @@ class PartialRope(Scheme):
         turns = positions.once(self, lambda: self._turns(positions))
         return self._turn(q, turns), self._turn(k, turns)
 
+    def attend(
+        self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
+    ) -> Tensor:
+        if self.extension == "rerope":
+            return rectified_attention(self, self.scale, layer, q, k, v, hidden, positions)
+        return super().attend(layer, q, k, v, hidden, positions)
+
     def table_values(self, context: int) -> int:
         return context * self.rotated
 
@@ -111,7 +126,10 @@ class Rope(PartialRope):
 
 
 class ProportionalRope(PartialRope):
-    """Keeps the r/2 fastest of the whole head's frequencies and zeroes the rest."""
+    """Keeps the r/2 fastest of the whole head's frequencies and zeroes the rest.
+
+    It is the p-RoPE of Barbero et al. 2024 (arXiv 2410.06205).
+    """
 
     def __init__(
         self,
@@ -125,7 +143,10 @@ class ProportionalRope(PartialRope):
 
 
 class RopeNope(Rope):
-    """Every fourth layer skips the rotation, as in SmolLM3; in a shallower model, the last."""
+    """Every fourth layer skips the rotation, as in SmolLM3; in a shallower model, the last.
+
+    After Yang et al. 2025 (arXiv 2501.18795).
+    """
 
     def __init__(
         self,

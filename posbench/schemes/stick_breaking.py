@@ -1,4 +1,4 @@
-"""Stick-breaking attention: no softmax and no ids.
+"""Stick-breaking attention (Tan et al. 2024, arXiv 2410.17980): no softmax and no ids.
 
 An earlier key j gets σ(z_ij) times the product over j < t < i of (1 − σ(z_it)). A query does not
 attend to itself, and the weights may sum to less than 1.

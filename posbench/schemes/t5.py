@@ -2,7 +2,7 @@
 
 The first half of the buckets hold one distance each, and the rest widen logarithmically up to
 `max_distance`. The bias is the table times `gain`, which sets how fast it trains.
-A negative id difference takes bucket 0.
+A negative id difference takes bucket 0. Raffel et al. 2020 (arXiv 1910.10683).
 """
 
 import math

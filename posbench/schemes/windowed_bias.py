@@ -1,6 +1,7 @@
 """A trained scalar per layer, head and signed id difference; keys past `radius` ids are masked.
 
-Meant for coupled ids, where it confines each token to its own and the neighbouring columns.
+Meant for coupled ids, where it confines each token to its own and the neighbouring columns. It is
+posbench's own: T5's bias (arXiv 1910.10683) with a bucket a distance, under a window.
 """
 
 import torch

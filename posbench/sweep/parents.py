@@ -8,7 +8,7 @@ from posbench.config.preflight import Preflight, Runnable
 from posbench.config.settings import Parent, RunSettings
 from posbench.errors import BadInput
 from posbench.records import results, variants
-from posbench.records.variants import Flat, spell
+from posbench.records.variants import Flat, spell, spell_setting
 from posbench.training.assemble import starting_point
 from posbench.training.storage import has_weights
 
@@ -21,7 +21,7 @@ def _misfit(parent: Flat, own: Flat) -> str:
         both, [0, 0], variants.all_keys(both, "task", "model", "trainer")
     ):
         if key not in MAY_CHANGE:
-            return f"{key}={spell(parent.get(key))}, and this run has {spell(own.get(key))}"
+            return f"{key}={spell_setting(parent, key)}, and this run has {spell_setting(own, key)}"
     return ""
 
 

@@ -61,11 +61,15 @@ class Plan:
         ] = []  # known yet? and its tuning
         self.jobs: list[Job] = []
         self.waiting: list[Job] = []  # stand-ins for the runs whose tuning has not ended
+
+    def _check_extensions(self) -> None:
+        """Only now that the schemes are built is it known which names they have."""
         for section in ("train", "eval"):
             given = [self.preflight.typed(point, section) for point in self.points]
-            if any(each.scale for each in given) and all(
-                each.extension == "none" for each in given
-            ):
+            names = {each.extension for each in given}
+            if strange := sorted(names - self.preflight.extensions):
+                raise unknown(f"{section}.extension", strange[0], self.preflight.extensions)
+            if any(each.scale for each in given) and names == {"none"}:
                 raise BadInput(
                     f"{section}.scale has no effect without {section}.extension, such as yarn."
                 )
@@ -108,6 +112,7 @@ class Plan:
         return [(*run, *pair) for run, pair in zip(runs, keys, strict=True)]
 
     def finish(self, untuned: Sequence[Job], searches: Sequence[Search] = ()) -> "Plan":
+        self._check_extensions()
         if not untuned and not searches:
             reason = next(iter(self.skipped), "no run matches")
             raise BadInput(f"Nothing to run: {reason}{'' if reason.endswith('?') else '.'}")
@@ -161,7 +166,8 @@ def new_job(run: Runnable, folder: Path) -> Job:
 def _check_claims(request: Request, job: Job) -> None:
     """A mistyped key or name would otherwise surface only after the sweep, as `not_tested`."""
     keys = {*variants.flatten(job.stored, job.evaluations[0].stored())}
-    keys |= {f"train.{key}" for key in job.settings.train.accepted()}
+    for section in ("train", "model"):
+        keys |= {f"{section}.{key}" for key in getattr(job.settings, section).accepted()}
     open_ended = ("scheme.", "task.", "positions.", "train.from.")
     for claim in (claim for each in request.experiments for claim in each.preset.claims):
         for key, value in [*claim.group.items(), *claim.against.items(), *claim.where.items()]:

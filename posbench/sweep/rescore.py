@@ -115,7 +115,14 @@ def make(request: Request, folder: Path, attention: bool) -> Plan:
         with plan.skipping(what := f"{names['scheme']} on {names['task']}"):
             runnable = rebuilt(run, found.folders[identity], moved, plan.preflight)
             job = replace(new_job(runnable, found.folders[identity]), may_train=False)
-            job.attention = attention and run.status == "ok" and runnable.setup.layers > 0
+            if attention and run.status == "ok":
+                with plan.skipping(f"the attention of {what}"):
+                    if (
+                        not runnable.setup.layers
+                        or runnable.settings.scheme.build(runnable.setup).is_recurrent
+                    ):
+                        raise NotApplicable("a recurrence has no attention weights")
+                    job.attention = True
             nope += [replace(job)] if is_reference and job.attention else []
             for settings in wanted if chosen else []:
                 with plan.skipping(what):

@@ -36,6 +36,7 @@ class Task:
     reads_own_answer: bool = True  # whether each target is also the next token read
     language_model: bool = False  # True is the earlier way to subclass NextTokenTask
     digest: str | None = None  # of any data that the task reads
+    bounded_by: tuple[str, int] | None = None  # an option that no length can pass, and its value
     shortest_trained: int = 1  # task.min_length, which no constructor needs to take
 
     def __init__(self, train_length: Length = 10) -> None:
@@ -57,7 +58,7 @@ class Task:
         return continuation(question, reply, self.bounds(length)[1])
 
     def has_length(self, length: int) -> bool:
-        return True
+        return self.bounded_by is None or length <= self.bounded_by[1]
 
     def longest(self, length: int) -> tuple[int, int]:
         """The most tokens that a prompt and an answer of this length can have.
@@ -125,6 +126,8 @@ class Task:
     def no_such_length(self, key: str, length: int) -> BadInput:
         below = next((n for n in range(length, 0, -1) if self.has_length(n)), None)
         hint = f" The nearest below is {below}." if below else ""
+        if self.bounded_by and length > self.bounded_by[1]:
+            hint += f" For more, raise task.{self.bounded_by[0]}."
         return BadInput(f"{key}: this task has no examples of length {length}.{hint}")
 
 
@@ -191,6 +194,11 @@ def continuation(question: Array, reply: Array, read: int) -> tuple[Array, Array
 def symbol_names(count: int) -> list[str]:
     """a to z, then a1, b1, ...: never digits, so that symbols are not taken for numbers."""
     return [f"{chr(97 + i % 26)}{i // 26 or ''}" for i in range(count)]
+
+
+def distinct(rng: Generator, count: int, length: int, symbols: int) -> Array:
+    """(count, length) ids below `symbols`, drawn for each row without replacement."""
+    return np.stack([rng.choice(symbols, length, replace=False) for _ in range(count)])
 
 
 def join(*parts: Array | int) -> Array:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from posbench.schemes.base import CPU_MATMUL
+from posbench.ops.attention import CPU_MATMUL
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 

@@ -10,8 +10,8 @@ from posbench.training import machine
 MEASURES = {
     measure.__name__: measure
     for measure in (
-        *(steps.training, steps.scoring, steps.learning, steps.biases, steps.stacking),
-        *(sweeps.workers, sweeps.overhead, sweeps.growth),
+        *(steps.training, steps.scoring, steps.learning, steps.biases, steps.options),
+        *(steps.stacking, sweeps.workers, sweeps.overhead, sweeps.growth),
     )
 }
 

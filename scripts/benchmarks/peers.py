@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posbench.config.settings import RunSettings
-from posbench.schemes.base import CPU_MATMUL
+from posbench.ops.attention import CPU_MATMUL
 from posbench.training.optimizer import BETAS, rate
 from posbench.training.sequences import Sequences
 

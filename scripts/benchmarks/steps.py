@@ -4,7 +4,7 @@ import multiprocessing
 import resource
 import statistics
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -30,6 +30,13 @@ CPU = torch.device("cpu")
 BIAS_SCHEMES = (
     "t5,alibi,inkling,fire,kerple,forget_gate,hard_alibi,windowed_bias,cope,stick_breaking"
 )
+OPTIONS = [
+    *(f"scheme={name}" for name in ("nape", "pope", "path", "deltanet")),
+    *(f"model.attention={name}" for name in ("sparsemax", "entmax", "adaptive_entmax")),
+    "model.canon=true",
+    "scheme=learned positions=offset",
+]
+ROWS_OF_64 = ("task.train_length=31", "train.length_sampling=longest")
 BUDGETS = [round(100 * 2 ** (half / 2)) for half in range(11)]  # steps, 100 to 3,200
 PEER_RATES = (1e-3, 3e-3, 1e-2)
 SORT = ("scheme=rope", "task=sort")
@@ -155,12 +162,24 @@ def learning(rounds: int) -> Iterator[Figure]:
     )
 
 
+def _over_nope(
+    choices: Iterable[str], rows: tuple[str, ...], target: str, rounds: int
+) -> Iterator[Figure]:
+    nope = stepper(OURS, *rows)
+    for name in choices:
+        times = alternate({"nope": nope, name: stepper(OURS, *rows, *name.split())}, rounds, 3)
+        title = " ".join([f"A step of {name} over NoPE's", *rows])
+        yield figure(title, ratios(times[name], times["nope"]), target)
+
+
 def biases(rounds: int) -> Iterator[Figure]:
-    names = BIAS_SCHEMES.split(",")
-    nope = stepper(OURS, "scheme=nope")
-    for name in names:
-        times = alternate({"nope": nope, name: stepper(OURS, f"scheme={name}")}, 2 * rounds, 3)
-        yield figure(f"A step of {name} over NoPE's", ratios(times[name], times["nope"]), "<= 1.25")
+    return _over_nope(
+        [f"scheme={name}" for name in BIAS_SCHEMES.split(",")], (), "<= 1.25", 2 * rounds
+    )
+
+
+def options(rounds: int) -> Iterator[Figure]:
+    return _over_nope(OPTIONS, ROWS_OF_64, "<= 3", rounds)
 
 
 def stacking(rounds: int, seeds: int = 64) -> Iterator[Figure]:

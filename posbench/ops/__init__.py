@@ -1,0 +1,1 @@
+"""What the decoder and the schemes compute with: positions, attention and convolutions."""

@@ -1,0 +1,89 @@
+"""Where each token of a forward pass stands, and what follows from that for each pair of tokens."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+Value = TypeVar("Value")
+
+
+def plain_softmax(logits: Tensor) -> Tensor:
+    return logits.softmax(-1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Positions:
+    """Where each token of one forward pass stands.
+
+    A row may hold several sequences end to end. Masks come from token order, never from ids.
+    """
+
+    ids: Tensor  # (B, T) position ids; they may repeat or fall
+    order: Tensor  # (B, T) how many tokens of its own sequence precede each token
+    span: Tensor  # (B, T) its sequence's token count, fixed from the prompt alone
+    packed: bool = False  # whether any row holds more than one sequence
+    id_bound: int | None = None  # every id is below this, if known without asking the device
+    window: int | None = None  # how many tokens a query sees, itself included
+    lead: int = 0  # in a block, how many of the first tokens are keys only
+    softmax: Callable[[Tensor], Tensor] = plain_softmax  # over the keys, as model.attention says
+    _memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Compute something on first use and share it among the layers of this pass."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        return self._memo[key]
+
+    def within(self, window: int | None) -> "Positions":
+        """The same positions under a sliding window."""
+        if window is None or window >= (self.window or self.ids.shape[1]):
+            return self
+        return self.once(("window", window), lambda: replace(self, window=window, _memo={}))
+
+    def block(self, queries: slice, first_key: int = 0) -> "Positions":
+        """The tokens from `first_key` to the last of `queries`. Its pairs have a row a query."""
+        keys = slice(first_key, queries.stop)
+        if queries.start == 0 and queries.stop >= self.ids.shape[1]:
+            return self
+        ids, order, span = (each[:, keys] for each in (self.ids, self.order, self.span))
+        return replace(
+            self, ids=ids, order=order, span=span, lead=queries.start - first_key, _memo={}
+        )
+
+    @cached_property
+    def distance(self) -> Tensor:
+        """(T, T) how many tokens the key stands before the query."""
+        index = torch.arange(self.ids.shape[1], device=self.ids.device)
+        return index[self.lead :, None] - index
+
+    @cached_property
+    def reach(self) -> Tensor:
+        """(B, T) how many earlier tokens each query sees."""
+        return self.order if self.window is None else self.order.clamp(max=self.window - 1)
+
+    @cached_property
+    def visible(self) -> Tensor:
+        """(B, 1, T, T) whether the query may attend to the key."""
+        return (self.distance >= 0) & (self.distance <= self.reach[:, None, self.lead :, None])
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """(B, 1, T, T) 0 where visible and −inf elsewhere."""
+        return torch.where(self.visible, 0.0, -torch.inf)
+
+    def masked(self, bias: Tensor | None) -> Tensor:
+        """The mask plus a bias, added once for a bias that consecutive layers share."""
+        if bias is None:
+            return self.mask
+        if self._memo.get("bias") is not bias:
+            self._memo.update({"bias": bias, "masked": self.mask + bias})
+        return self._memo["masked"]
+
+    @cached_property
+    def delta(self) -> Tensor:
+        """(B, 1, T, T) the query's id minus the key's; 0 where the key is not visible."""
+        return (self.ids[:, None, self.lead :, None] - self.ids[:, None, None, :]) * self.visible

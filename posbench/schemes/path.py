@@ -1,0 +1,69 @@
+"""PaTH (Yang et al. 2025, arXiv 2505.16381): the tokens between a key and its query turn the key.
+
+logit = k_jᵀ H_(j+1) ⋯ H_i q_i / √D, with H_t = I − β_t·w_t·w_tᵀ and β = 2σ(linear x). It reads no
+ids. w is a low-rank projection of x, then a convolution over 3 tokens and SiLU, at unit length.
+"""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from posbench.ops.attention import chunks, unit_solve
+from posbench.schemes.base import Positions, Scheme, Setup, ShortConvolution
+from posbench.validation import Count
+
+CHUNK = 64  # tokens. Within one the products are solved for at once, at a cost of its size cubed
+
+
+def path_attention(
+    q: Tensor, k: Tensor, v: Tensor, w: Tensor, beta: Tensor, positions: Positions
+) -> Tensor:
+    """q, k, v, w (B, H, T, D) and β (B, H, T, 1)."""
+    q, weighted, parts, earlier = q * q.shape[-1] ** -0.5, beta * w, [], None
+    for own in chunks(q.shape[2], CHUNK):
+        q_, k_, w_, b_ = (x[:, :, own] for x in (q, k, w, weighted))
+        overlap, along = b_ @ w_.mT, (q_ @ w_.mT).tril()
+        taken = unit_solve(overlap, (b_ @ k_.mT).tril(-1))  # what each H takes from each key
+        logits = q_ @ k_.mT - along @ taken
+        if earlier is not None:  # the keys before this chunk, turned as far as its start
+            lost = unit_solve(overlap, b_)
+            logits = torch.cat([(q_ - along @ lost) @ earlier.mT, logits], dim=-1)
+            earlier = earlier - earlier @ (lost.mT @ w_)
+        parts.append(positions.softmax(logits + positions.block(own).mask) @ v[:, :, : own.stop])
+        if own.stop < q.shape[2]:
+            turned = k_ - taken.mT @ w_
+            earlier = turned if earlier is None else torch.cat([earlier, turned], dim=2)
+    return torch.cat(parts, dim=2)
+
+
+class Reflections(nn.Module):
+    def __init__(self, setup: Setup, rank: int) -> None:
+        super().__init__()
+        self.heads, features = setup.heads, setup.heads * setup.head_size
+        self.down = nn.Linear(setup.width, rank, bias=False)
+        self.up = nn.Linear(rank, features, bias=False)
+        self.convolution = ShortConvolution(features, 3)
+        self.strength = nn.Linear(setup.width, setup.heads)
+
+    def forward(self, hidden: Tensor, positions: Positions) -> tuple[Tensor, ...]:
+        w = F.silu(self.convolution(self.up(self.down(hidden)), positions))
+        w = F.normalize(w.unflatten(-1, (self.heads, -1)), dim=-1)
+        beta = 2 * self.strength(hidden).sigmoid()[..., None]
+        return w.transpose(1, 2), beta.transpose(1, 2)
+
+
+class Path(Scheme):
+    uses_ids = False
+
+    def __init__(self, setup: Setup, rank: Annotated[Count, Field(le=4096)] = 32) -> None:
+        super().__init__(setup)
+        self.reflections = nn.ModuleList(Reflections(setup, rank) for _ in range(setup.layers))
+
+    def attend(
+        self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
+    ) -> Tensor:
+        w, beta = self.reflections[layer](hidden, positions)
+        return path_attention(q, k, v, w, beta, positions)

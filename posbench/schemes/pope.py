@@ -1,0 +1,43 @@
+"""PoPE (Gopalakrishnan et al. 2025, arXiv 2509.10534): content sets a size, and position an angle.
+
+logit = the sum over features c of softplus(q_c)·softplus(k_c)·cos(φ_c − δ·θ_c) / √D, with
+θ_c = base^(−c/D). φ is trained for each layer, head and feature, from 0 and within [−2π, 0].
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.rope import Base
+
+
+class Pope(Scheme):
+    def __init__(self, setup: Setup, base: Base = 10_000) -> None:
+        super().__init__(setup)
+        self.base = base
+        self.phase = nn.Parameter(torch.zeros(setup.layers, setup.heads, 1, setup.head_size))
+
+    def _waves(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        size = self.setup.head_size
+        angles = ids[:, None, :, None] * self.base ** (
+            -torch.arange(size, device=ids.device) / size
+        )
+        return angles.cos(), angles.sin()
+
+    def rotate(
+        self, layer: int, q: Tensor, k: Tensor, positions: Positions
+    ) -> tuple[Tensor, Tensor]:
+        cos, sin = positions.once(self, lambda: self._waves(positions.ids))
+        phase = self.phase[layer].clamp(-math.tau, 0)
+        # There are twice the features afterwards, and √2 keeps the logits' scale at 1/√D.
+        q, k = F.softplus(q) * 2**0.5, F.softplus(k)
+        a, b = k * phase.cos(), k * phase.sin()
+        return torch.cat([q * cos, q * sin], -1), torch.cat(
+            [a * cos - b * sin, a * sin + b * cos], -1
+        )
+
+    def table_values(self, context: int) -> int:
+        return 2 * context * self.setup.head_size

@@ -1,0 +1,4 @@
+description: At each read, the bit that was last written
+_target_: posbench.tasks.flip_flop.FlipFlop
+train_length: 32
+ignore: 0.8 # the chance of an instruction to ignore

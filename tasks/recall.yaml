@@ -1,0 +1,5 @@
+description: At each key that comes again, its value
+_target_: posbench.tasks.recall.Recall
+train_length: 8
+symbols: 64 # keys, and as many values; no example has more pairs
+spacing: 2 # slots for queries, for each pair
