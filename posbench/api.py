@@ -46,7 +46,7 @@ def _carry_out(plan: Plan, jobs: int | None, dry_run: bool, fail_fast: bool) -> 
         return launch.dry_run(plan, console)
     if jobs is not None and jobs < 1:
         raise BadInput(f"jobs={jobs} should be 1 or more.")
-    failed, unfinished = launch.launch(plan, console, jobs, fail_fast)
+    failed, unfinished, _ = launch.launch(plan, console, jobs, fail_fast)
 
     from posbench.report import screen
 

@@ -159,7 +159,10 @@ def show(
 def check(
     overrides: Overrides = None, config_dir: ConfigDir = None, config_name: ConfigName = None
 ) -> None:
-    """Test a scheme or task for faults that spoil a comparison."""
+    """Test a scheme or task for faults that spoil a comparison.
+
+    With device=cuda, it also compares a step of every scheme on the GPU with the CPU's.
+    """
     raise typer.Exit(0 if api.check(overrides or [], config_dir, config_name) else 1)
 
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from kit import CATALOG, SCHEMES, TASKS, job, make_plan, plug_in, write
 
 from posbench.config.settings import TrainSettings
@@ -224,7 +225,7 @@ REFUSED = {
     "rope": "KEY=VALUE",
     "~seed": "cannot be deleted",
     "device=cpu,cuda": "cannot be swept",
-    "device=cuda": "no GPU",
+    **({} if torch.cuda.is_available() else {"device=cuda": "no GPU"}),
     "model.heads=5": "does not divide model.width=64",
     "model.kv_heads=3": "does not divide",
     "train.steps=0": "train.steps=0: should be greater than or equal to 1",

@@ -195,7 +195,9 @@ STACKS = [("cpu", False, f"scheme={name}") for name in SCHEMES] + [
 def test_each_stacked_seed_matches_itself_trained_alone(device, graphs, choice):
     settings, device = (*TINY, *choice.split(), "train.clip=0.1"), torch.device(device)
     runs = [each.settings for each in make_plan(*settings, "seed=0,5").jobs]
-    stacked = finish(StackedTrainer(runs, device, graphs))
+    stacked = StackedTrainer(runs, device)
+    assert not (graphs and stacked.use_graph())
+    finish(stacked)
     for seed, run in enumerate(runs):
         alone = finish(Trainer([run], device))
         assert_close(stacked.losses[seed], alone.losses[0], atol=1e-3, rtol=0)

@@ -2,4 +2,4 @@
 kind: local
 checkpoint_seconds: 60
 stack: 1 # seeds trained together as one model
-cuda_graphs: false # for stacked seeds
+cuda_graphs: false # replay each step as a CUDA graph

@@ -17,7 +17,8 @@ from torch.nn import functional as F
 
 from posbench.ops.positions import Positions
 
-LIKELY_SUPPORT = 16  # so many logits are sorted first; a row that needs more is done again
+# A CPU sorts so many logits first, and does again the rows that need more. A GPU would wait.
+LIKELY_SUPPORT = 16
 
 
 class _Sparse(torch.autograd.Function):
@@ -27,7 +28,7 @@ class _Sparse(torch.autograd.Function):
     def forward(logits: Tensor, is_entmax: bool) -> Tensor:
         solve = entmax.entmax15 if is_entmax else entmax.sparsemax
         # The package crashes on a diverged run's NaN, which must reach the loss instead.
-        weights = solve(logits.nan_to_num(), dim=-1, k=LIKELY_SUPPORT)
+        weights = solve(logits.nan_to_num(), dim=-1, k=LIKELY_SUPPORT if logits.is_cpu else None)
         return weights.add_(0 * logits.amax(-1, keepdim=True))
 
     @staticmethod

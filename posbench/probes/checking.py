@@ -1,10 +1,13 @@
 """`posbench check`: run every fault check on each scheme and task that the overrides name."""
 
+from dataclasses import replace
+
 import torch
 from rich.console import Console
 
-from posbench.config import plugins
+from posbench.config import overrides, plugins
 from posbench.config.request import Request
+from posbench.probes import devices
 from posbench.probes.faults import SCHEME_CHECKS, TASK_CHECKS, Check
 from posbench.sweep.plan import Plan
 from posbench.terminal import say
@@ -32,7 +35,14 @@ def _passes(title: str, checks: list[Check], built: ModelOnTask, console: Consol
 def check(request: Request, console: Console) -> bool:
     torch.set_num_threads(1)  # more only wait for each other while a sweep holds the cores
     outcomes: dict[str, bool] = {}
-    for run, _, task, variant in Plan(request).subjects(console):
+    if (plan := Plan(request)).settings.device == "cuda":
+        on_device = request
+        if not any(axis.key == "scheme" for axis in request.axes):
+            every = overrides.axes(overrides.parse("scheme=glob(*)"), request.composer.catalog)
+            on_device = replace(request, axes=[*every, *request.axes])
+        outcomes["the GPU's steps"] = devices.compare(Plan(on_device), console)
+        say(console, "")
+    for run, _, task, variant in plan.subjects(console):
         for title, checks in {
             f"Scheme {variant}": SCHEME_CHECKS,
             f"Task {task}": TASK_CHECKS,

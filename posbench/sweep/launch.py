@@ -22,6 +22,7 @@ class Left(NamedTuple):
 
     failed: int
     unfinished: int
+    is_over: bool = False  # whether the sweep must not go on
 
 
 def _say_tuning(plan: Plan, pending: int, console: Console) -> None:
@@ -83,7 +84,9 @@ def launch(plan: Plan, console: Console, workers: int | None, fail_fast: bool) -
                 progress.dashboard.expect([pair for job in jobs for pair in job.expected()])
                 local.Pool(slots, launcher, progress).run(pending, fail_fast)
         failed = len(progress.failed)
-        return Left(failed, len(pending) - len(progress.finished) - failed)
+        return Left(
+            failed, len(pending) - len(progress.finished) - failed, progress.is_over(fail_fast)
+        )
 
     trials = Left(0, 0)
     if pending := [job for job in plan.trials if not job.is_done()]:
@@ -97,10 +100,9 @@ def launch(plan: Plan, console: Console, workers: int | None, fail_fast: bool) -
         records.write(plan.folder / "sweeps", plan.manifest())
     pending = [job for job in plan.jobs if not job.is_done()]
     _say_runs(plan, len(pending), console)
-    is_over = fail_fast and trials.failed
     runs = (
         Left(0, len(pending))
-        if is_over
+        if trials.is_over
         else carry_out(plan.jobs, pending, plan.folder, plan.settings)
     )
     return Left(

@@ -1,4 +1,7 @@
-"""The local launcher: a process for each run, so that a crash or a leak ends with its run."""
+"""The local launcher: a process for each run, so that a crash or a leak ends with its run.
+
+A CUDA context takes seconds to make, so a GPU's worker stays for further runs until one fails.
+"""
 
 import multiprocessing
 import os
@@ -23,10 +26,11 @@ TICK_SECONDS = 0.25
 
 class _PipeWatcher(Watcher):
     def __init__(self, pipe: Connection) -> None:
-        self.pipe = pipe
+        self.pipe, self.has_failed = pipe, False
 
     def send(self, kind: str, job: Job, value: Any = None) -> None:
-        with suppress(BrokenPipeError):  # the parent is gone, and `_follow_parent` has noticed
+        self.has_failed |= kind == "failed"
+        with suppress(ConnectionError):  # the parent is gone, and `_follow_parent` has noticed
             self.pipe.send((kind, job.identity, value))
 
 
@@ -38,7 +42,13 @@ def _follow_parent(watcher: Watcher) -> None:
         os._exit(1)
 
 
-def _work(jobs: list[Job], device: str, launcher: LauncherSettings, pipe: Connection) -> None:
+def stays(device: str) -> bool:
+    return device != "cpu"
+
+
+def _work(
+    jobs: list[Job], device: str, launcher: LauncherSettings, pipe: Connection, stay: bool
+) -> None:
     watcher = _PipeWatcher(pipe)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, lambda *_: setattr(watcher, "stopping", True))
@@ -46,8 +56,15 @@ def _work(jobs: list[Job], device: str, launcher: LauncherSettings, pipe: Connec
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     threading.Thread(target=_follow_parent, args=[watcher], daemon=True).start()
-    with suppress(Stopped):
+    with suppress(Stopped, EOFError, ConnectionError):
         worker.execute(jobs, device, launcher, watcher)
+        while stay and not watcher.has_failed:
+            watcher.send("idle", jobs[0])
+            while not (watcher.stopping or pipe.poll(TICK_SECONDS)):
+                pass
+            if watcher.stopping:
+                break
+            worker.execute(jobs := pipe.recv(), device, launcher, watcher)
 
 
 @dataclass
@@ -62,21 +79,29 @@ class Pool:
         self.free, self.launcher, self.progress = deque(slots), launcher, progress
         self.waiting: deque[list[Job]] = deque()
         self.running: dict[Any, _Running] = {}  # by the pipe that each reports through
+        self.idle: deque[Any] = deque()  # the pipes of those that wait for more
+
+    def _hand_over(self, jobs: list[Job]) -> _Running:
+        if self.idle:
+            with suppress(OSError):  # if it has just died, `_reap` will say so
+                (pipe := self.idle.popleft()).send(jobs)
+            return self.running[pipe]
+        context, device = processes.context(), self.free.popleft()
+        pipe, theirs = context.Pipe()
+        arguments = (jobs, device, self.launcher, theirs, stays(device))
+        processes.start(process := context.Process(target=_work, args=arguments))
+        theirs.close()
+        return self.running.setdefault(pipe, _Running(process, device, {}))
 
     def _start_workers(self) -> None:
         elsewhere = []
-        while self.free and self.waiting:
+        while (self.idle or self.free) and self.waiting:
             jobs = self.waiting.popleft()
             if busy := [job for job in jobs if worker.is_busy(job)]:
                 self.progress.handle("busy", busy[0])
                 elsewhere.append(jobs)
                 continue
-            context, device = processes.context(), self.free.popleft()
-            reader, writer = context.Pipe(duplex=False)
-            process = context.Process(target=_work, args=(jobs, device, self.launcher, writer))
-            processes.start(process)
-            writer.close()
-            self.running[reader] = _Running(process, device, {job.identity: job for job in jobs})
+            self._hand_over(jobs).jobs = {job.identity: job for job in jobs}
             for job in jobs:
                 self.progress.handle("started", job)
         self.waiting += elsewhere
@@ -88,6 +113,9 @@ class Pool:
         except (EOFError, OSError):
             self._reap(pipe, stopping)
             return
+        if kind == "idle":
+            self.idle.append(pipe)
+            return
         job = running.jobs[identity]
         if kind in ("done", "failed", "busy"):
             del running.jobs[identity]
@@ -97,6 +125,7 @@ class Pool:
 
     def _reap(self, pipe: Any, stopping: bool) -> None:
         running = self.running.pop(pipe)
+        self.idle = deque(each for each in self.idle if each is not pipe)
         running.process.join()
         pipe.close()
         self.free.append(running.device)
@@ -130,7 +159,9 @@ class Pool:
     def run(self, jobs: list[Job], fail_fast: bool) -> None:
         self.waiting += worker.stacks(jobs, self.launcher.stack)
         try:
-            while (self.waiting or self.running) and not (fail_fast and self.progress.failed):
+            while (
+                self.waiting or len(self.running) > len(self.idle)
+            ) and not self.progress.is_over(fail_fast):
                 self._start_workers()
                 self._listen()
         finally:

@@ -48,6 +48,8 @@ class Progress:
         self.finished: list[Job] = []
         self.failed: list[Job] = []
         self.waited_for: set[str] = set()
+        self.noticed: set[tuple[str, str]] = set()
+        self.halted = False  # by a fault that would spoil every run
         self.work_left = sum(job.work for job in jobs)
         self.work_done = 0.0
         self.share: dict[str, float] = {}  # of each active run's work that is done
@@ -74,6 +76,9 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         if self.console.is_terminal:
             self.bars.stop()
+
+    def is_over(self, fail_fast: bool) -> bool:
+        return bool(self.failed) and (fail_fast or self.halted)
 
     def _time_left(self) -> str:
         if not self.work_done or len(self.finished) + len(self.failed) == len(self.jobs):
@@ -111,8 +116,11 @@ class Progress:
                 self._advance(job, value.step[-1] / steps)
                 note = f"step {value.step[-1]}, loss {value.loss[-1]:.3f}"
                 self.bars.update(self.rows[job.identity], completed=value.step[-1], note=note)
-            case "unstacked":
-                say(self.console, f"{job.label}: one seed at a time, since {value}", "dim")
+            case "notice" if (said := (job.settings.scheme.name, value)) not in self.noticed:
+                self.noticed.add(said)
+                say(self.console, f"{job.label}: {value}", "yellow")
+            case "halt":
+                self.halted = True
             case "busy" if job.identity not in self.waited_for:
                 self.waited_for.add(job.identity)
                 say(self.console, f"{job.label}: another sweep is running it; waiting", "dim")

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from posbench import records
 from posbench.config import plugins
 from posbench.config.settings import LauncherSettings
-from posbench.training import machine, run
+from posbench.training import agreement, machine, run
 from posbench.training.job import Job
 from posbench.training.run import Stopped, Watcher
 from posbench.training.stacked import CannotStack
@@ -62,6 +62,8 @@ def _failing(jobs: Sequence[Job], live: list[Job], watcher: Watcher) -> Iterator
     except (Stopped, CannotStack):
         raise
     except Exception as error:
+        if isinstance(error, agreement.DeviceDiffers):
+            watcher.send("halt", jobs[0])
         for job in jobs:
             record_failure(job, plugins.describe(error), traceback.format_exc())
             watcher.send("failed", job, plugins.describe(error))
@@ -80,7 +82,7 @@ def _train(
             with _failing(group, live, watcher):
                 run.train(group, device, launcher, watcher)
         except CannotStack as reason:
-            watcher.send("unstacked", group[0], str(reason))
+            watcher.send("notice", group[0], f"one seed at a time, since {reason}")
             groups += [[job] for job in group]
 
 
@@ -101,6 +103,9 @@ def execute(
                 clear_failure(job)
                 for partial in job.folder.glob(".*.partial"):
                     partial.unlink()
+        with _failing(list(live), live, watcher):
+            for job in live[:1]:  # the others differ only in the seed
+                agreement.require(job.settings, device)
         _train(live, device, launcher, watcher)
         for job in list(live):
             with _failing([job], live, watcher):

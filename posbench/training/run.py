@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from posbench import records
-from posbench.config.settings import EvalSettings, LauncherSettings
+from posbench.config.settings import EvalSettings, LauncherSettings, RunSettings
 from posbench.model.decoder import Decoder
 from posbench.training import attention, machine, storage
 from posbench.training.assemble import ModelOnTask, assemble, seen_lengths
@@ -15,7 +15,7 @@ from posbench.training.evaluation import evaluate
 from posbench.training.history import Histories
 from posbench.training.job import Job
 from posbench.training.loop import Trainer
-from posbench.training.stacked import StackedTrainer
+from posbench.training.stacked import CannotStack, StackedTrainer
 
 
 class Stopped(Exception):
@@ -28,7 +28,7 @@ class Watcher:
     stopping = False
 
     def send(self, kind: str, job: Job, value: Any = None) -> None:
-        """`kind` is "resumed" with the step, or "progress" with the curve so far."""
+        """`kind` is "resumed" with the step, "progress" with the curve so far, or a "notice"."""
 
 
 def cost(model: Decoder) -> records.Cost:
@@ -58,14 +58,29 @@ def resume_point(job: Job) -> tuple[int, float]:
     return (step, seconds) if Histories(job).reach(step) else (0, 0)
 
 
+def _trainer(
+    runs: list[RunSettings], device: torch.device, graphs: bool
+) -> tuple[Trainer, str | None]:
+    """Also why there is no graph, if one was asked for. A graph takes a stack, if only of one."""
+    if device.type != "cuda" or not graphs:
+        trainer = (StackedTrainer if runs[1:] else Trainer)(runs, device)
+        return trainer, f"this runs on the {device.type.upper()}" if graphs else None
+    try:
+        stack = StackedTrainer(runs, device)
+    except CannotStack as reason:
+        if runs[1:]:
+            raise
+        return Trainer(runs, device), str(reason)
+    return stack, stack.use_graph()
+
+
 def train(
     jobs: Sequence[Job], device: torch.device, launcher: LauncherSettings, watcher: Watcher
 ) -> None:
     """Train one job, or several seeds whose checkpoints stand at the same step."""
-    runs = [job.settings for job in jobs]
-    trainer = (
-        StackedTrainer(runs, device, launcher.cuda_graphs) if runs[1:] else Trainer(runs, device)
-    )
+    trainer, no_graph = _trainer([job.settings for job in jobs], device, launcher.cuda_graphs)
+    if no_graph:
+        watcher.send("notice", jobs[0], f"no CUDA graph, since {no_graph}")
     trainer.step, earlier_seconds = resume_point(jobs[0])
     histories = list(map(Histories, jobs))
     for row, job in enumerate(jobs if trainer.step else []):

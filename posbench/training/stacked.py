@@ -27,9 +27,7 @@ class CannotStack(Exception):
 
 
 class StackedTrainer(Trainer):
-    def __init__(
-        self, runs: Sequence[RunSettings], device: torch.device, cuda_graphs: bool = False
-    ) -> None:
+    def __init__(self, runs: Sequence[RunSettings], device: torch.device) -> None:
         if runs[0].model.dropout:
             raise CannotStack("dropout draws from one random stream")
         super().__init__(runs, device)
@@ -43,7 +41,7 @@ class StackedTrainer(Trainer):
         self.inputs = self._inputs().to(device)
         self.scalars = self.optimizer.scalars(0).to(device)
         self._prove()
-        self.graph = self._capture() if cuda_graphs and device.type == "cuda" else None
+        self.graph: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
 
     def _grid(self, sequences: Sequences) -> Array:
         count, width = sequences.tokens.shape
@@ -95,8 +93,6 @@ class StackedTrainer(Trainer):
         return losses
 
     def _capture(self) -> tuple[torch.cuda.CUDAGraph, Tensor]:
-        state = [self.optimizer.weights, self.optimizer.momentum, self.optimizer.variance]
-        before = [tensor.clone() for tensor in state]
         side = torch.cuda.Stream()
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):  # capture needs a few real steps first
@@ -106,9 +102,19 @@ class StackedTrainer(Trainer):
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             losses = self._update()
+        return graph, losses
+
+    def use_graph(self) -> str | None:
+        """Replay each later step as a CUDA graph, or say why that cannot be."""
+        state = [self.optimizer.weights, self.optimizer.momentum, self.optimizer.variance]
+        before, reason = [tensor.clone() for tensor in state], None
+        try:
+            self.graph = self._capture()
+        except RuntimeError as error:
+            reason = str(error).partition("\n")[0] or type(error).__name__
         for tensor, saved in zip(state, before, strict=True):
             tensor.copy_(saved)
-        return graph, losses
+        return reason
 
     def advance(self) -> None:
         self.inputs.copy_(self._inputs(), non_blocking=True)

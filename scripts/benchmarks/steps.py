@@ -196,8 +196,10 @@ def stacking(rounds: int, seeds: int = 64) -> Iterator[Figure]:
     trainers = {
         "alone": Trainer([jobs(*base)[0].settings], device),
         "stacked": StackedTrainer(runs, device),
-        "stacked with CUDA graphs": StackedTrainer(runs, device, cuda_graphs=True),
+        "stacked with CUDA graphs": (graphed := StackedTrainer(runs, device)),
     }
+    if reason := graphed.use_graph():
+        raise RuntimeError(reason)
     times = alternate(
         {name: partial(fifty_steps, each) for name, each in trainers.items()}, rounds, 2
     )

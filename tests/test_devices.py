@@ -1,0 +1,145 @@
+"""The GPU path, as far as it runs without a GPU: on meta tensors, and with stand-ins for CUDA."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from kit import CPU, MODEL_OPTIONS, SCHEMES, TINY, job, make_plan, plug_in
+
+from posbench import records
+from posbench.sweep import local, worker
+from posbench.sweep.progress import Progress
+from posbench.terminal import stdout
+from posbench.training import agreement, machine, run
+from posbench.training.batches import to_batch
+from posbench.training.loop import Trainer, probe_sequences
+from posbench.training.stacked import StackedTrainer
+
+META, CUDA = torch.device("meta"), torch.device("cuda")
+MODELS = [
+    *((f"scheme={name}",) for name in SCHEMES),
+    *MODEL_OPTIONS,
+    ("model.kind=hybrid",),
+    ("scheme=rope", "train.optimizer=adamw", "model.qk_norm=true", "model.kv_heads=2"),
+]
+
+
+@pytest.fixture
+def meta(monkeypatch):
+    """Like a CUDA graph, a meta tensor refuses a CPU's and cannot be read. It has no autocast."""
+    real = torch.autocast
+    monkeypatch.setattr("torch.autocast", lambda _, *more, **named: real("cpu", *more, **named))
+    monkeypatch.setattr(StackedTrainer, "_prove", lambda self: None)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=" ".join)
+def test_steps_and_scoring_stay_on_the_device_and_never_wait_for_it(meta, model):
+    runs = [each.settings for each in make_plan(*TINY, *model, "seed=0,1").jobs]
+    for trainer in (StackedTrainer(runs, META), Trainer(runs[:1], META)):
+        trainer.advance()
+        assert trainer.losses.is_meta and trainer.optimizer.weights.is_meta
+    batch = to_batch(probe_sequences(trainer.built[0]), META)
+    with torch.no_grad():
+        assert trainer.models[0](batch.tokens, batch.positions, batch.scored).is_meta
+
+
+@pytest.mark.parametrize("term", ["torch.ones(x.shape)", "float(x.sum())"])
+def test_meta_tensors_catch_a_cpu_tensor_and_a_wait(meta, tmp_path, term):
+    folder = plug_in(tmp_path, f"def embed(self, x, positions): return x + {term}")
+    trainer = Trainer([job(*TINY, "scheme=mine", config_dir=folder).settings], META)
+    with pytest.raises(RuntimeError, match="meta"):
+        trainer.advance()
+
+
+@pytest.fixture
+def faulty_gpu(monkeypatch):
+    """The CPU stands in for a GPU that gets ALiBi's gradient wrong and crashes on T5."""
+    real = agreement.one_step
+
+    def one_step(settings, device):
+        name, (loss, gradient, update) = settings.scheme.name, real(settings, CPU)
+        if device.type == "cuda" and name == "t5":
+            raise RuntimeError("no kernel | image")
+        return [loss, gradient * (1.05 if (device.type, name) == ("cuda", "alibi") else 1), update]
+
+    monkeypatch.setattr(agreement, "one_step", one_step)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("torch.cuda.get_device_name", lambda _: "Stand-in")
+
+
+def test_check_tabulates_every_scheme_against_the_cpu(posbench, faulty_gpu):
+    status, out, _ = posbench("check", "device=cuda", *TINY)
+    rows = {line.split()[1]: line for line in out.splitlines() if line.startswith("| ")}
+    assert status == 1 and "Stand-in, posbench" in out
+    assert {name for name in SCHEMES if not rows[name].endswith("| ok |")} == {"alibi", "t5"}
+    assert "5.0e-02" in rows["alibi"] and "no kernel \\| image" in rows["t5"]
+    assert posbench("check", "device=cuda", "scheme=rope", *TINY).status == 0
+
+
+def test_a_gpu_that_differs_ends_the_sweep_before_any_training(
+    faulty_gpu, monkeypatch, tmp_path, capsys
+):
+    plan = make_plan(*TINY, "scheme=alibi", out=tmp_path)
+    monkeypatch.setattr(machine, "prepare", lambda _: CUDA)
+    watcher, progress = run.Watcher(), Progress(plan.jobs, stdout())
+    watcher.send = progress.handle
+    worker.execute(plan.jobs, "cuda", plan.settings.launcher, watcher)
+    assert progress.is_over(fail_fast=False)
+    assert "gradient by 5.0e-02" in capsys.readouterr().out
+    assert not (plan.jobs[0].folder / records.WEIGHTS).exists()
+
+
+def test_rounding_stays_far_within_the_limits(monkeypatch):
+    """Another order of the sums, as on a GPU: here, one sequence a row."""
+    settings = job("scheme=t5", "model.dropout=0.1", "train.precision=bfloat16").settings
+    packed = agreement.one_step(settings, CPU)
+    monkeypatch.setattr("posbench.training.loop.packs_soundly", lambda _: False)
+    steps = iter([packed, agreement.one_step(settings, CPU)])
+    monkeypatch.setattr(agreement, "one_step", lambda *_: next(steps))
+    found = agreement.gaps(settings, CPU)
+    assert found.gradient > 0
+    assert all(gap < limit / 20 for gap, limit in zip(found, agreement.LIMITS, strict=True))
+
+
+def test_a_failed_capture_leaves_the_stack_as_it_was(monkeypatch):
+    def capture(self):
+        self._update()
+        raise RuntimeError("not permitted when capturing\nadvice")
+
+    monkeypatch.setattr(StackedTrainer, "_capture", capture)
+    tried, fresh = (StackedTrainer([job(*TINY).settings], CPU) for _ in range(2))
+    assert tried.use_graph() == "not permitted when capturing"
+    for trainer in (tried, fresh):
+        trainer.advance()
+    assert tried.optimizer.weights.equal(fresh.optimizer.weights)
+
+
+def test_one_seed_gets_a_graph_or_a_reason(monkeypatch):
+    monkeypatch.setattr(run, "StackedTrainer", lambda runs, _: StackedTrainer(runs, CPU))
+    monkeypatch.setattr(run, "Trainer", lambda runs, _: Trainer(runs, CPU))
+    monkeypatch.setattr(StackedTrainer, "_capture", lambda self: "graph")
+    trainer, reason = run._trainer([job(*TINY).settings], CUDA, graphs=True)
+    assert (trainer.graph, reason) == ("graph", None)
+    trainer, reason = run._trainer([job(*TINY, "model.dropout=0.1").settings], CUDA, graphs=True)
+    assert type(trainer) is Trainer and "dropout" in reason
+
+
+def test_a_worker_that_stays_takes_runs_until_one_fails(posbench, tmp_path, monkeypatch):
+    body = f"""
+        def __init__(self, setup, n=0):
+            super().__init__(setup)
+            self.n = n
+        def embed(self, x, positions):
+            open({str(tmp_path)!r} + f"/pid-{{self.n}}", "w").write(str(os.getpid()))
+            assert self.n != 2
+            return x
+    """
+    monkeypatch.setattr(local, "stays", lambda _: True)
+    grid = ["scheme=mine", "scheme.n=0,1,2,3,4", "device=cpu", "launcher.cuda_graphs=true"]
+    folder = plug_in(tmp_path / "conf", body)
+    status, out, _ = posbench("run", *TINY, *grid, "--jobs", 1, "--config-dir", folder)
+    pids = [Path(f"pid-{n}").read_text() for n in range(5)]
+    assert status == 1 and "1 failed and 0 unfinished" in out
+    assert pids[0] == pids[1] == pids[2] != pids[3] == pids[4]
+    assert out.count("no CUDA graph, since this runs on the CPU") == 1
