@@ -3,7 +3,8 @@
 A table follows a comment such as `<!-- results {from: nope, table: summary, cell: "{unseen}"} -->`.
 
 from    a folder in results/published, or a list of them
-table   the report's table, as the terminal shows it, or `seeds` for each seed's score at `length`
+table   the report's table, as the terminal shows it, or `seeds` for each seed's score at `length`,
+        or `choices` for what tuning's choices lose
 titles  a pattern that chooses among its parts, such as one task
 rows    a pattern that a row must hold somewhere
 cell    sets the parts side by side, a column each, with these of their columns in every cell
@@ -61,9 +62,32 @@ def _seeds(report: Report, length: int) -> pd.DataFrame:
     )
 
 
+def _choices(report: Report) -> pd.DataFrame:
+    """Each candidate's score at full size, and what tuning's choice among them loses."""
+    summary, tuning, rows = report.tables["summary"], report.tables["tuning"], []
+    fixed = summary[~summary["variant"].isin(tuning["variant"])]
+    for (scheme, task), tried in tuning.groupby(["scheme", "task"]):
+        key = "scheme.gain" if tried["scheme.gain"].notna().any() else "train.lr"
+        own = fixed[(fixed["scheme"] == scheme) & (fixed["task"] == task)]
+        scores = own.set_index(key)["unseen"].sort_index()
+        row = {
+            "scheme": scheme,
+            "task": task,
+            "candidates": f"{key.partition('.')[2]} " + ", ".join(f"{x:g}" for x in scores.index),
+            "unseen": ", ".join(map(views.number, scores)),
+        }
+        chosen = tried[tried["chosen"]].sort_values("trial_steps", ascending=False)[key]
+        for budget, value in zip(("choice", "at half the steps"), chosen, strict=True):
+            row[budget] = f"{value:g}, loses {scores.max() - scores[value]:.2f}"
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
 def _table(report: Report, options: dict[str, Any]) -> pd.DataFrame:
     if options["table"] == "claims":
         return _claims(report)
+    if options["table"] == "choices":
+        return _choices(report)
     if options["table"] == "seeds":
         return _seeds(report, options["length"])
     parts = {

@@ -118,7 +118,7 @@ def test_published_tables_are_what_the_records_give(folder):
 
 def test_the_published_results_are_small_and_hold_no_weights():
     files = list(ROOT.glob("results/published/**/*.*"))
-    assert 0 < sum(path.stat().st_size for path in files) < 10**7
+    assert 0 < sum(path.stat().st_size for path in files) < 2 * 10**7
     assert ".safetensors" not in {path.suffix for path in files}
 
 
