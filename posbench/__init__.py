@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from posbench.api import load_model, load_results, load_table, run
 
 if TYPE_CHECKING:
-    from posbench.schemes.base import Scheme, ShortConvolution
+    from posbench.schemes.base import Scheme, ShortConvolution, blockwise, in_blocks
     from posbench.tasks.base import Task, TokenTask
 
 __all__ = [
@@ -14,6 +14,8 @@ __all__ = [
     "ShortConvolution",
     "Task",
     "TokenTask",
+    "blockwise",
+    "in_blocks",
     "load_model",
     "load_results",
     "load_table",
@@ -22,10 +24,8 @@ __all__ = [
 
 # Imported on first use, so that `--help` and `report` never pay for torch.
 _HOMES = {
-    "Scheme": "schemes.base",
-    "ShortConvolution": "schemes.base",
-    "Task": "tasks.base",
-    "TokenTask": "tasks.base",
+    **dict.fromkeys(["Scheme", "ShortConvolution", "blockwise", "in_blocks"], "schemes.base"),
+    **dict.fromkeys(["Task", "TokenTask"], "tasks.base"),
 }
 
 

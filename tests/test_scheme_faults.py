@@ -176,6 +176,15 @@ FAULTY = {
         "def attend(self, layer, q, k, v, hidden, positions): return (q @ k.mT).softmax(-1) @ v",
         "def bias(self, layer, hidden, positions): return -positions.delta / hidden.shape[1]",
     ],
+    "gives the same on long rows": [
+        """
+        from posbench import blockwise
+        @blockwise
+        def bias(self, layer, hidden, positions):
+            query = torch.arange(positions.delta.shape[2])[:, None]  # it forgets positions.lead
+            return -positions.delta / (1 + query)
+        """
+    ],
     "does not depend on batch mates": [
         "def embed(self, x, positions): return x - x.mean(0)",
         "def bias(self, layer, hidden, positions): return -1.0 * positions.delta[:1]",

@@ -155,7 +155,7 @@ def test_cope_matches_x_transformers(q, hidden):
 def test_the_recurrent_layer_matches_transformers_xlstm(q):
     (k, v), (write, forget) = torch.randn(2, *q.shape), torch.randn(2, 1, 4, T)
     theirs = hf("xlstm").mlstm_recurrent_sequence_native(q, k, v, write, forget)
-    assert_close(mlstm(q, k, v, write, forget, positions(T).mask), theirs, atol=1e-3, rtol=1e-3)
+    assert_close(mlstm(q, k, v, write, forget, positions(T)), theirs, atol=1e-3, rtol=1e-3)
 
 
 def test_stick_breaking_matches_fla(q, hidden):

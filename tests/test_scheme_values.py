@@ -231,5 +231,5 @@ def test_the_parallel_mlstm_equals_its_recurrence():
         normaliser = f * normaliser + key
         size = (normaliser * q[0, :, t]).sum(-1, keepdim=True).abs().clamp(min=1)
         outputs.append((memory @ q[0, :, t, :, None])[..., 0] / size)
-    parallel = mlstm(q, k, v, write, forget, positions(T).mask)[0]
+    parallel = mlstm(q, k, v, write, forget, positions(T))[0]
     assert_close(parallel, torch.stack(outputs, dim=1), atol=1e-4, rtol=1e-4)

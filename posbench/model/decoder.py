@@ -80,7 +80,9 @@ class Block(nn.Module):
         attend: Attend,
         positions: Positions,
         keep: Tensor | None = None,
+        rows_of: tuple[Tensor, Tensor] | None = None,
     ) -> Tensor:
+        """`rows_of` is a table and an index, if x is just those rows of it."""
         layer = self.layer if scheme.acts_at_sites() else None
 
         def at(site: str, value: Tensor) -> Tensor:
@@ -93,9 +95,15 @@ class Block(nn.Module):
         def kept(value: Tensor) -> Tensor:
             return value if keep is None else value.flatten(0, 1).index_select(0, keep)
 
-        hidden = at("attention_input", self.mix_norm(x))
-        mixed = self._mix(hidden, at("qkv", self.qkv(hidden)), attend, positions)
-        if is_plain := layer is None and not self.canon:  # then the rest reads one token at a time
+        is_plain = layer is None and not self.canon  # then only attention reads other tokens
+        if rows_of and is_plain:
+            table, index = self.mix_norm(rows_of[0]), rows_of[1]
+            hidden, qkv = F.embedding(index, table), F.embedding(index, self.qkv(table))
+        else:
+            hidden = at("attention_input", self.mix_norm(x))
+            qkv = at("qkv", self.qkv(hidden))
+        mixed = self._mix(hidden, qkv, attend, positions)
+        if is_plain:
             x, mixed = kept(x), kept(mixed)
         attended = x + self._drop(self.out(mixed))
         inner = at("mlp_input", self.mlp_norm(x if self.settings.parallel else attended))
@@ -143,11 +151,15 @@ class Decoder(nn.Module):
         `attend` takes the place of the scheme's, to watch it.
         """
         if self.sparse:
-            positions = replace(positions, softmax=self.sparse)
+            positions = replace(positions, softmax=self.sparse).laid_out(positions.layout)
         with _full_precision(tokens):
             x = self.scheme.embed(self.embedding(tokens), positions)
-        attend, (*earlier, last) = attend or self.scheme.attend, self.blocks
-        for block in earlier:
-            x = block(x, self.scheme, attend, positions)
-        x = last(x, self.scheme, attend, positions, keep)
+        # Without absolute positions, the first projection need only be made for the vocabulary.
+        is_shorter = self.training and tokens.numel() > 2 * self.embedding.num_embeddings
+        is_plain = type(self.scheme).embed is Scheme.embed
+        rows_of = (self.embedding.weight, tokens) if is_shorter and is_plain else None
+        for block in self.blocks:
+            own_keep = keep if block is self.blocks[-1] else None
+            x = block(x, self.scheme, attend or self.scheme.attend, positions, own_keep, rows_of)
+            rows_of = None
         return F.linear(self.norm(x), (self.head or self.embedding).weight).float()

@@ -8,17 +8,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posbench.schemes.base import Positions
+from posbench.ops.blocks import in_blocks
+from posbench.ops.positions import Positions
 
 
-def mlstm(q: Tensor, k: Tensor, v: Tensor, write: Tensor, forget: Tensor, mask: Tensor) -> Tensor:
-    """q, k, v (B, H, T, D); the gates' logits (B, H, T); an additive mask (B, 1, T, T)."""
-    kept = F.logsigmoid(forget).cumsum(-1)
-    log_gate = kept[..., :, None] + (write - kept)[..., None, :] + mask
+def _read(block: Positions, q: Tensor, k: Tensor, v: Tensor, write: Tensor, kept: Tensor) -> Tensor:
+    log_gate = kept[:, :, block.lead :] + (write - kept).mT + block.mask
     peak = log_gate.detach().amax(-1, keepdim=True)  # cancels below; it keeps exp() finite
     weights = (q * q.shape[-1] ** -0.5) @ k.mT * (log_gate - peak).exp()
     total = torch.maximum(weights.sum(-1, keepdim=True).abs(), (-peak).exp())
     return weights @ v / (total + 1e-6)
+
+
+def mlstm(q: Tensor, k: Tensor, v: Tensor, write: Tensor, forget: Tensor, at: Positions) -> Tensor:
+    """q, k, v (B, H, T, D), and the gates' logits (B, H, T)."""
+    kept = F.logsigmoid(forget).cumsum(-1)
+    return in_blocks(_read, at, q, k, v, write[..., None], kept[..., None])
 
 
 class Recurrence(nn.Module):
@@ -34,6 +39,6 @@ class Recurrence(nn.Module):
         self, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
         write, forget = self.gates(hidden).transpose(1, 2).chunk(2, dim=1)
-        read = F.layer_norm(mlstm(q, k, v, write, forget, positions.mask), v.shape[-1:])
+        read = F.layer_norm(mlstm(q, k, v, write, forget, positions), v.shape[-1:])
         gate = self.output_gate(hidden).unflatten(-1, (q.shape[1], -1)).transpose(1, 2)
         return read * gate.sigmoid()

@@ -1,39 +1,72 @@
 """Softmax attention, and the steps that several schemes share."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from posbench.ops.blocks import EACH_SEQUENCE, in_blocks
 from posbench.ops.positions import Positions, plain_softmax
 
-SHORT_ROW, ONEDNN_ROW = 64, 256
+SHORT_ROW = 64
+FUSED_FROM = 512  # tokens. On a CPU, the fused kernel skips no masked pair of a shorter row
 CPU_MATMUL: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+
+
+def _fuses(q: Tensor, v: Tensor, positions: Positions) -> bool:
+    """Whether torch's fused kernel is the better one."""
+    if positions.softmax is not plain_softmax or q.shape[-1] != v.shape[-1]:
+        return False
+    # It multiplies many small blocks, and oneDNN is slow to start on each.
+    return not q.is_cpu or (q.shape[2] > FUSED_FROM and CPU_MATMUL.fp32_precision != "bf16")
+
+
+def _causal(_: Positions, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
+def _attend(
+    block: Positions, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None
+) -> Tensor:
+    mask = block.masked(bias)
+    # On a CPU the fused kernel has no gradient for a bias.
+    if _fuses(q, v, block) and not (q.is_cpu and mask.requires_grad):
+        return F.scaled_dot_product_attention(q, k, v, attn_mask=mask)
+    rows, heads, queries, size = q.shape
+    mask = mask.expand(rows, heads, queries, k.shape[2]).flatten(0, 1)
+    logits = torch.baddbmm(mask, q.flatten(0, 1), k.flatten(0, 1).mT, alpha=size**-0.5)
+    return torch.bmm(block.softmax(logits), v.flatten(0, 1)).unflatten(0, (rows, heads))
 
 
 def softmax_attention(
     q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, positions: Positions
 ) -> Tensor:
-    rows, heads, tokens, size = q.shape
-    # The fused kernel multiplies many small blocks, and oneDNN is slow to start on each.
-    slow_start = q.is_cpu and tokens <= ONEDNN_ROW and CPU_MATMUL.fp32_precision == "bf16"
-    unfused = slow_start or positions.softmax is not plain_softmax
-    if bias is None and not positions.packed and positions.window is None and not unfused:
-        return F.scaled_dot_product_attention(q, k, v, is_causal=True)
-    mask = positions.masked(bias)
-    # On a CPU the fused kernel loses on short rows, and has no gradient for a bias.
-    if unfused or (q.is_cpu and (tokens <= SHORT_ROW or mask.requires_grad)):
-        mask = mask.expand(rows, heads, tokens, tokens).flatten(0, 1)
-        logits = torch.baddbmm(mask, q.flatten(0, 1), k.flatten(0, 1).mT, alpha=size**-0.5)
-        return torch.bmm(positions.softmax(logits), v.flatten(0, 1)).unflatten(0, (rows, heads))
-    return F.scaled_dot_product_attention(q, k, v, attn_mask=mask)
+    if bias is not None:
+        return _attend(positions, q, k, v, bias)
+    if positions.window is None and _fuses(q, v, positions):
+        if not positions.packed:
+            return _causal(positions, q, k, v)
+        if q.shape[2] > 2 * FUSED_FROM and positions.layout:
+            return in_blocks(_causal, positions, q, k, v, most=EACH_SEQUENCE)
+    return in_blocks(_attend, positions, q, k, v)
 
 
-def chunks(tokens: int, most: int) -> list[slice]:
-    """A row in the fewest even parts of up to `most` tokens."""
-    size = -(-tokens // -(-tokens // most))
-    return [slice(start, start + size) for start in range(0, tokens, size)]
+def biased_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    bias: Callable[[Tensor, Positions], Tensor | None],
+    hidden: Tensor,
+    positions: Positions,
+) -> Tensor:
+    """`softmax_attention` with a bias that is made for each block."""
+
+    def attend(block: Positions, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor) -> Tensor:
+        return _attend(block, q, k, v, bias(hidden, block))
+
+    return in_blocks(attend, positions, q, k, v, hidden)
 
 
 def unit_solve(lower: Tensor, x: Tensor) -> Tensor:
@@ -42,14 +75,13 @@ def unit_solve(lower: Tensor, x: Tensor) -> Tensor:
 
 
 def sum_to_query(x: Tensor, positions: Positions) -> Tensor:
-    """For x (B, H, T, T) that is 0 after the query: at each key, its sum from that key on."""
+    """For x (B, H, Q, K) that is 0 after the query: at each key, its sum from that key on."""
     if x.shape[-1] <= SHORT_ROW:  # one product beats two flips, but grows with T³
-        return x @ positions.once("suffixes", lambda: (positions.distance >= 0).to(x.dtype))
+        return x @ positions.once("suffixes", lambda: x.new_ones(x.shape[-1], x.shape[-1]).tril())
     return x.flip(-1).cumsum(-1).flip(-1)
 
 
 def look_up(table: Tensor, index: Tensor) -> Tensor:
-    """table[head, index] as (B, H, T, T), from a table (H, N) and an index (B, 1, T, T)."""
-    rows, _, tokens, _ = index.shape
+    """table[head, index] as (B, H, Q, K), from a table (H, N) and an index (B, 1, Q, K)."""
     flat = index.reshape(1, -1).expand(len(table), -1)
-    return table.gather(1, flat).view(-1, rows, tokens, tokens).transpose(0, 1)
+    return table.gather(1, flat).view(-1, len(index), *index.shape[2:]).transpose(0, 1)

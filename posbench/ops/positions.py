@@ -3,9 +3,11 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 Value = TypeVar("Value")
@@ -13,6 +15,15 @@ Value = TypeVar("Value")
 
 def plain_softmax(logits: Tensor) -> Tensor:
     return logits.softmax(-1)
+
+
+class Layout(NamedTuple):
+    """What the host knows of a batch's sequences, without asking the device."""
+
+    starts: NDArray[np.int64]  # the flat index of each one's first token
+    sizes: NDArray[np.int64]
+    spans: NDArray[np.int64]
+    counts_up: bool  # whether the ids of each are 0, 1, 2, ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +42,13 @@ class Positions:
     lead: int = 0  # in a block, how many of the first tokens are keys only
     softmax: Callable[[Tensor], Tensor] = plain_softmax  # over the keys, as model.attention says
     _memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    # `replace` leaves these two behind, since a plug-in's changed ids would make them wrong.
+    layout: Layout | None = field(default=None, init=False)
+    _cuts: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def laid_out(self, layout: Layout | None) -> "Positions":
+        object.__setattr__(self, "layout", layout)
+        return self
 
     def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Compute something on first use and share it among the layers of this pass."""
@@ -42,7 +60,9 @@ class Positions:
         """The same positions under a sliding window."""
         if window is None or window >= (self.window or self.ids.shape[1]):
             return self
-        return self.once(("window", window), lambda: replace(self, window=window, _memo={}))
+        return self.once(
+            ("window", window), lambda: replace(self, window=window, _memo={}).laid_out(self.layout)
+        )
 
     def block(self, queries: slice, first_key: int = 0) -> "Positions":
         """The tokens from `first_key` to the last of `queries`. Its pairs have a row a query."""
@@ -50,9 +70,8 @@ class Positions:
         if queries.start == 0 and queries.stop >= self.ids.shape[1]:
             return self
         ids, order, span = (each[:, keys] for each in (self.ids, self.order, self.span))
-        return replace(
-            self, ids=ids, order=order, span=span, lead=queries.start - first_key, _memo={}
-        )
+        lead = queries.start - first_key
+        return replace(self, ids=ids, order=order, span=span, lead=lead, _memo={})
 
     @cached_property
     def distance(self) -> Tensor:

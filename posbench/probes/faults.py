@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from posbench.model.decoder import Decoder
-from posbench.schemes.base import Positions
+from posbench.ops.blocks import CPU_SIZES
+from posbench.ops.positions import Layout, Positions
 from posbench.training.assemble import ModelOnTask
 from posbench.training.loop import perturbed, probe_sequences, token_losses
 
@@ -57,6 +58,18 @@ def is_causal(built: ModelOnTask) -> str | None:
         if fault:
             return fault
     return None
+
+
+def agrees_in_blocks(built: ModelOnTask) -> str | None:
+    """gives the same on long rows, which go in blocks"""
+    model = perturbed(built.model)
+    tokens = _tokens(model, 2, CPU_SIZES.whole + 20)
+    size, short = np.full(2, tokens.shape[1]), tokens[:, : CPU_SIZES.whole]
+    positions = _positions(tokens).laid_out(Layout(size * [0, 1], size, size, counts_up=True))
+    whole = _logits(
+        model, short, replace(_positions(short), span=positions.span[:, : short.shape[1]])
+    )
+    return _moved("going in blocks", whole, _logits(model, tokens, positions)[:, : short.shape[1]])
 
 
 def ignores_batch_mates(built: ModelOnTask) -> str | None:
@@ -171,6 +184,7 @@ def keeps_its_bounds(built: ModelOnTask) -> str | None:
 
 SCHEME_CHECKS: list[Check] = [
     is_causal,
+    agrees_in_blocks,
     ignores_batch_mates,
     keeps_no_state,
     trains_every_weight,

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise
 from posbench.validation import Count
 
 
@@ -21,6 +21,7 @@ def slopes(heads: int, device: torch.device | None = None) -> Tensor:
 class Alibi(Scheme):
     """bias = −m_h·|δ|, so a negative id difference counts by its size."""
 
+    @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         return positions.once(
             self,
@@ -45,5 +46,6 @@ class HardAlibi(Scheme):
         h = torch.arange(1, self.setup.heads + 1, device=distance.device)[:, None, None]
         return torch.where((h <= self.windowed_heads) & (distance >= h), -torch.inf, 0.0)
 
+    @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         return positions.once(self, lambda: self._bias(positions.distance))

@@ -5,12 +5,14 @@ runs outside autocast, because bfloat16 cannot tell position 256 from 257.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
 from posbench.errors import NotApplicable
-from posbench.ops.attention import look_up, softmax_attention, sum_to_query
+from posbench.ops.attention import biased_attention, look_up, softmax_attention, sum_to_query
+from posbench.ops.blocks import blockwise, in_blocks
 from posbench.ops.convolution import ShortConvolution
 from posbench.ops.positions import Positions
 
@@ -19,6 +21,8 @@ __all__ = [
     "Scheme",
     "Setup",
     "ShortConvolution",
+    "blockwise",
+    "in_blocks",
     "look_up",
     "softmax_attention",
     "sum_to_query",
@@ -83,7 +87,8 @@ class Scheme(nn.Module):
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor | None:
         """What to add to the scaled logits; it must broadcast to (B, H, T, T).
 
-        `hidden` (B, T, W) is the layer's normalised input.
+        `hidden` (B, T, W) is the layer's normalised input. Under `@blockwise`, a long row comes in
+        blocks: T tokens, of which those from `positions.lead` on are queries.
         """
         return None
 
@@ -92,6 +97,8 @@ class Scheme(nn.Module):
     ) -> Tensor:
         """The whole attention step, (B, H, T, D). An override must respect `positions.visible`."""
         q, k = self.rotate(layer, q, k, positions)
+        if getattr(self.bias, "is_blockwise", False):
+            return biased_attention(q, k, v, partial(self.bias, layer), hidden, positions)
         return softmax_attention(q, k, v, self.bias(layer, hidden, positions), positions)
 
     def local_heads(self, layer: int) -> int:

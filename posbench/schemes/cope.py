@@ -3,10 +3,12 @@
 p = the sum over t = j..i of σ(logit), capped; bias = q·e[p], interpolated between integers.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
-from posbench.schemes.base import Positions, Scheme, Setup, sum_to_query
+from posbench.schemes.base import Positions, Scheme, Setup, in_blocks, sum_to_query
 from posbench.validation import Length
 
 
@@ -21,6 +23,9 @@ class Cope(Scheme):
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
+        return in_blocks(partial(self._attend, layer), positions, q, k, v)
+
+    def _attend(self, layer: int, positions: Positions, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         logits = (q * q.shape[-1] ** -0.5) @ k.mT + positions.mask
         counted = sum_to_query(logits.sigmoid(), positions).clamp(max=self.max_position)
         # A diverged run's NaN must reach the loss, not the index.

@@ -12,10 +12,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posbench.ops.attention import chunks, unit_solve
+from posbench.ops.attention import unit_solve
+from posbench.ops.blocks import even_parts
 from posbench.schemes.base import Positions, Scheme, Setup, ShortConvolution
 
-CHUNK = 64  # tokens that are solved for at once; the state carries on from one chunk to the next
+CHUNK = 32  # tokens that are solved for at once; the state carries on from one chunk to the next
 
 
 def delta_rule(
@@ -23,7 +24,7 @@ def delta_rule(
 ) -> Tensor:
     """q, k, v (B, H, T, D); β and ln a (B, H, T, 1)."""
     q, parts, state = q * q.shape[-1] ** -0.5, [], None
-    for own in chunks(q.shape[2], CHUNK):
+    for own in even_parts(q.shape[2], CHUNK):
         q_, k_, v_, b_ = (x[:, :, own] for x in (q, k, v, beta))
         kept, at = log_a[:, :, own].cumsum(2), positions.block(own, own.start)
         decay = (kept - kept.mT + at.mask).exp()

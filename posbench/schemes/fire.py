@@ -7,7 +7,7 @@ i is the query's id, and a negative id difference counts by its size. Li et al. 
 import torch
 from torch import Tensor, nn
 
-from posbench.schemes.base import Positions, Scheme, Setup, look_up
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise, look_up
 from posbench.validation import Length, Positive
 
 # Pairs that pass through the MLP at once. Its hidden layer is the peak of memory on long inputs.
@@ -35,8 +35,9 @@ class Fire(Scheme):
         pieces = [self.mlps[layer](piece) for piece in ratio.reshape(-1, 1).split(CHUNK)]
         return torch.cat(pieces).view(*ratio.shape, -1)
 
+    @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
-        query, bound = positions.ids[:, None, :, None], positions.id_bound
+        query, bound = positions.ids[:, None, positions.lead :, None], positions.id_bound
         size = positions.once((self, "size"), lambda: positions.delta.abs())
         if bound is None or bound**2 >= size.numel():
             return self._profile(layer, query[:, 0], size[:, 0]).permute(0, 3, 1, 2)

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise
 
 
 class ForgetGate(Scheme):
@@ -24,6 +24,7 @@ class ForgetGate(Scheme):
             nn.init.constant_(gate.bias, initial_bias)
         self.gates = nn.ModuleList(gates)
 
+    @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         kept = F.logsigmoid(self.gates[layer](hidden).transpose(1, 2)).cumsum(-1)
-        return kept[..., :, None] - kept[..., None, :]
+        return kept[..., positions.lead :, None] - kept[..., None, :]

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise
 from posbench.validation import Count, Length
 
 
@@ -42,16 +42,17 @@ class Inkling(Scheme):
             for local in self.windows
         )
 
+    @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         extent = self.banks[layer].shape[1]
         bank = F.pad(self.banks[layer], (0, 1))  # the extra column is the 0 outside the extent
-        mix = self.mixers[layer](hidden).unflatten(-1, (self.setup.heads, -1))
-        by_distance = (mix @ bank).transpose(1, 2)
+        mix = self.mixers[layer](hidden[:, positions.lead :]).unflatten(-1, (self.setup.heads, -1))
         delta = positions.delta
         column = positions.once(
             (self, extent), lambda: delta.clamp(max=extent).masked_fill(delta < 0, extent)
         )
-        return by_distance.gather(-1, column.expand(-1, self.setup.heads, -1, -1))
+        by_distance = (mix @ bank).transpose(1, 2)
+        return by_distance.gather(-1, column.expand(*by_distance.shape[:2], -1, -1))
 
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions

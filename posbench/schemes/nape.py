@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise
 from posbench.validation import Count
 
 
@@ -25,6 +25,7 @@ class Nape(Scheme):
         h = torch.arange(1, self.setup.heads + 1, device=delta.device)[:, None, None]
         return (h <= self.alibi_heads) / -h * delta.abs()
 
+    @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         return positions.once(self, lambda: self._bias(positions.delta))
 

@@ -11,19 +11,21 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posbench.ops.attention import chunks, unit_solve
+from posbench.ops.attention import unit_solve
+from posbench.ops.blocks import even_parts
 from posbench.schemes.base import Positions, Scheme, Setup, ShortConvolution
 from posbench.validation import Count
 
-CHUNK = 64  # tokens. Within one the products are solved for at once, at a cost of its size cubed
+CHUNK = 32  # tokens. Within one the products are solved for at once, at a cost of its size cubed
 
 
 def path_attention(
     q: Tensor, k: Tensor, v: Tensor, w: Tensor, beta: Tensor, positions: Positions
 ) -> Tensor:
     """q, k, v, w (B, H, T, D) and β (B, H, T, 1)."""
-    q, weighted, parts, earlier = q * q.shape[-1] ** -0.5, beta * w, [], None
-    for own in chunks(q.shape[2], CHUNK):
+    q, weighted, earlier = q * q.shape[-1] ** -0.5, beta * w, None
+    read = v.new_empty(v.shape)  # pieces kept between ever larger logits would fragment the heap
+    for own in even_parts(q.shape[2], CHUNK):
         q_, k_, w_, b_ = (x[:, :, own] for x in (q, k, w, weighted))
         overlap, along = b_ @ w_.mT, (q_ @ w_.mT).tril()
         taken = unit_solve(overlap, (b_ @ k_.mT).tril(-1))  # what each H takes from each key
@@ -32,11 +34,13 @@ def path_attention(
             lost = unit_solve(overlap, b_)
             logits = torch.cat([(q_ - along @ lost) @ earlier.mT, logits], dim=-1)
             earlier = earlier - earlier @ (lost.mT @ w_)
-        parts.append(positions.softmax(logits + positions.block(own).mask) @ v[:, :, : own.stop])
+        read[:, :, own] = (
+            positions.softmax(logits + positions.block(own).mask) @ v[:, :, : own.stop]
+        )
         if own.stop < q.shape[2]:
             turned = k_ - taken.mT @ w_
             earlier = turned if earlier is None else torch.cat([earlier, turned], dim=2)
-    return torch.cat(parts, dim=2)
+    return read
 
 
 class Reflections(nn.Module):

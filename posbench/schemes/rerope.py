@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from posbench.schemes.base import Positions, Scheme
+from posbench.schemes.base import Positions, Scheme, in_blocks
 
 
 def rectified_attention(
@@ -29,5 +29,12 @@ def rectified_attention(
     near_q, near_k = rotary.rotate(layer, q, k, positions)
     at_cap = replace(positions, ids=torch.full_like(positions.ids, cap), _memo={})
     far_q, _ = rotary.rotate(layer, q, k, at_cap)
-    logits = torch.where(positions.delta < cap, near_q @ near_k.mT, far_q @ k.mT)
-    return positions.softmax(logits + positions.masked(rotary.bias(layer, hidden, positions))) @ v
+
+    def attend(block: Positions, both: Tensor, near_k: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        near_q, far_q = both.chunk(2, dim=-1)
+        logits = torch.where(block.delta < cap, near_q @ near_k.mT, far_q @ k.mT)
+        return block.softmax(logits + block.masked(bias)) @ v
+
+    bias = rotary.bias(layer, hidden, positions)  # only a plug-in has one, and it is for whole rows
+    inputs = (positions, torch.cat([near_q, far_q], dim=-1), near_k, k, v)
+    return in_blocks(attend, *inputs) if bias is None else attend(*inputs)

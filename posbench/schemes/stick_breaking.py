@@ -7,7 +7,7 @@ attend to itself, and the weights may sum to less than 1.
 from torch import Tensor
 from torch.nn import functional as F
 
-from posbench.schemes.base import Positions, Scheme, sum_to_query
+from posbench.schemes.base import Positions, Scheme, in_blocks, sum_to_query
 
 
 class StickBreaking(Scheme):
@@ -16,6 +16,9 @@ class StickBreaking(Scheme):
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
+        return in_blocks(self._attend, positions, q, k, v)
+
+    def _attend(self, positions: Positions, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         earlier = positions.once(
             self, lambda: (positions.visible & (positions.distance > 0)).float()
         )

@@ -13,7 +13,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from posbench.errors import BadInput
-from posbench.schemes.base import Positions, Scheme, Setup, look_up
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise, look_up
 from posbench.validation import Length, Positive
 
 
@@ -45,5 +45,6 @@ class T5(Scheme):
         by_distance = self.table[:, self.bucket(distances)] * self.gain
         return look_up(by_distance, delta.clamp(0, self.max_distance))
 
+    @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         return positions.once(self, lambda: self._bias(positions.delta))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posbench.schemes.base import Positions, Scheme, Setup, look_up
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise, look_up
 from posbench.validation import Length
 
 
@@ -18,6 +18,7 @@ class WindowedBias(Scheme):
         self.radius = radius
         self.table = nn.Parameter(torch.randn(setup.layers, setup.heads, 2 * radius + 1) * 0.02)
 
+    @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         edge = self.radius + 1
         column = positions.once(self, lambda: positions.delta.clamp(-edge, edge) + edge)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from rich.console import Console
@@ -17,7 +18,7 @@ from posbench.config.settings import EvalSettings, SweepSettings
 from posbench.errors import BadInput, NotApplicable, unknown
 from posbench.records import variants
 from posbench.records.variants import Key
-from posbench.sweep import tuning
+from posbench.sweep import memory, resources, tuning
 from posbench.sweep.parents import Parents
 from posbench.sweep.tuning import Search
 from posbench.terminal import say
@@ -95,10 +96,18 @@ class Plan:
             return run, self.preflight.evaluation(run, wanted) if to_score else wanted
         return None
 
+    @cached_property
+    def _room(self) -> float:
+        return resources.memory(self.settings)
+
+    def require_memory(self, run: Runnable, evaluation: EvalSettings, trains: bool) -> None:
+        memory.require(run, evaluation, self._room, trains)
+
     def job_for(self, point: Point, is_trial: bool = False) -> tuple[Runnable, Job] | None:
         if not (found := self._run(point)):
             return None
         run, evaluation = found
+        self.require_memory(run, evaluation, trains=True)
         job = new_job(run, records.run_folder(self.folder / (TRIALS * is_trial), run.stored))
         job.histories = [evaluation] if evaluation.every else []
         job.evaluations = [evaluation.model_copy(update={"every": None})]

@@ -5,10 +5,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
 import torch
 
+from posbench.config.settings import SlurmSettings, SweepSettings
 from posbench.errors import BadInput
 
+CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 WORKER_BYTES = 512 * 2**20
 WORKERS_PER_GPU = 2
 
@@ -25,16 +28,29 @@ def _limits(root: Path, membership: Path, *names: str) -> Iterator[list[int]]:
                     yield list(map(int, words))
 
 
-def cores(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
+def _memory_limits(root: Path, membership: Path) -> list[int]:
+    names = ("memory.max", "memory.limit_in_bytes")
+    return [size for name in names for (size,) in _limits(root, membership, name)]
+
+
+def cores(root: Path = CGROUPS, membership: Path = MEMBERSHIP) -> int:
     """Workers that fit the CPU affinity and a container's CPU and memory limits (v2 or v1)."""
     has_affinity = hasattr(os, "sched_getaffinity")
     bounds = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
     for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
         bounds += [math.ceil(quota / period) for quota, period in _limits(root, membership, *names)]
-    for name in ("memory.max", "memory.limit_in_bytes"):
-        # The parent and the dashboard together take about one worker's share.
-        bounds += [size // WORKER_BYTES - 1 for (size,) in _limits(root, membership, name)]
+    # The parent and the dashboard together take about one worker's share.
+    bounds += [size // WORKER_BYTES - 1 for size in _memory_limits(root, membership)]
     return max(1, min(bounds))
+
+
+def memory(settings: SweepSettings) -> float:
+    """The most bytes that one run could have. A cluster's are known only if asked for."""
+    if isinstance(launcher := settings.launcher, SlurmSettings):
+        return 2**30 * launcher.memory_gb if launcher.memory_gb and not launcher.gpus else math.inf
+    if settings.device != "cpu" and torch.cuda.is_available():
+        return torch.cuda.get_device_properties(0).total_memory
+    return min([psutil.virtual_memory().total, *_memory_limits(CGROUPS, MEMBERSHIP)])
 
 
 def slots(device: str, jobs: int | None) -> list[str]:

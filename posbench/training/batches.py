@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from posbench.config.settings import RunSettings
-from posbench.schemes.base import Positions
+from posbench.ops.positions import Layout, Positions
 from posbench.schemes.positions import Sequential
 from posbench.tasks.base import Array, Task
 from posbench.training.assemble import ModelOnTask
@@ -78,7 +78,10 @@ def to_batch(sequences: Sequences, device: torch.device, packed: bool = False) -
     )
     tokens, ids, orders, span = grids.view(4, rows, width)
     bound = int(flat[1].max()) + 1
-    positions = Positions(ids=ids, order=orders, span=span, packed=packed, id_bound=bound)
+    layout = Layout(starts, sizes, sequences.spans, np.array_equal(flat[1], flat[2]))
+    positions = Positions(ids=ids, order=orders, span=span, packed=packed, id_bound=bound).laid_out(
+        layout
+    )
     return Batch(tokens, positions, *labels)
 
 

@@ -11,10 +11,17 @@ import torch
 from posbench.ops.attention import CPU_MATMUL
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+ZEN_5 = 26  # its CPU family
+
+
+def _cpu_info(field: str) -> str:
+    info = Path("/proc/cpuinfo")
+    found = re.search(rf"{field}\s*:\s*(.+)", info.read_text()) if info.exists() else None
+    return found[1] if found else ""
 
 
 def use_onednn(wanted: bool) -> None:
-    """On AMD's AVX-512 cores, oneDNN multiplies matrices twice as fast as torch's default.
+    """On AMD's Zen 5, oneDNN multiplies twice as fast as torch's default; on Zen 4, no faster.
 
     torch's one switch for it also permits rounding to bfloat16, which some CPUs then do. So it
     stays on only if a product keeps its last bits.
@@ -30,8 +37,7 @@ def prepare(device_name: str) -> torch.device:
     torch.set_num_threads(1)
     # A trained softmax is full of denormal numbers, which many CPUs handle very slowly.
     torch.set_flush_denormal(True)
-    amd = hardware(torch.device("cpu")).startswith("AMD")
-    use_onednn(amd and torch.backends.cpu.get_cpu_capability() == "AVX512")
+    use_onednn(_cpu_info("vendor_id") == "AuthenticAMD" and int(_cpu_info("cpu family")) >= ZEN_5)
     if platform.libc_ver()[0] == "glibc":
         # By default freed tensors go back to the kernel, and every step faults them in again.
         libc = ctypes.CDLL(None)
@@ -48,9 +54,7 @@ def prepare(device_name: str) -> torch.device:
 def hardware(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    info = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*:\s*(.+)", info.read_text()) if info.exists() else None
-    return name[1] if name else platform.processor() or platform.machine()
+    return _cpu_info("model name") or platform.processor() or platform.machine()
 
 
 def versions() -> dict[str, str]:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import steps, sweeps
+from benchmarks import memory, steps, sweeps
 from benchmarks.timing import Figure
 from posbench.training import machine
 
@@ -11,7 +11,7 @@ MEASURES = {
     measure.__name__: measure
     for measure in (
         *(steps.training, steps.scoring, steps.learning, steps.biases, steps.options),
-        *(steps.stacking, sweeps.workers, sweeps.overhead, sweeps.growth),
+        *(memory.memory, steps.stacking, sweeps.workers, sweeps.overhead, sweeps.growth),
     )
 }
 

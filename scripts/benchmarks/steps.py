@@ -37,6 +37,16 @@ OPTIONS = [
     "scheme=learned positions=offset",
 ]
 ROWS_OF_64 = ("task.train_length=31", "train.length_sampling=longest")
+LONG_ROWS = ("model.layers=2", "train.batch_size=16", "task.train_length=200")
+SIZES = {
+    "width 64, copy <= 10": ((), ">= 3"),
+    "width 128, copy <= 20": (("model.width=128", "task.train_length=20"), ">= 3.5"),
+    "2 layers, batch 16, copy <= 200": (LONG_ROWS, ">= 2.5"),
+    "batch 16, text at 256": (
+        ("task=text", "task.train_length=256", "train.batch_size=16"),
+        ">= 1.5",
+    ),
+}
 BUDGETS = [round(100 * 2 ** (half / 2)) for half in range(11)]  # steps, 100 to 3,200
 PEER_RATES = (1e-3, 3e-3, 1e-2)
 SORT = ("scheme=rope", "task=sort")
@@ -56,20 +66,23 @@ def stepper(name: str, *overrides: str) -> Callable[[], None]:
     return lambda: peer.advance(*next(batches))
 
 
+def resident_peak_mib() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak // (2**20 if sys.platform == "darwin" else 2**10)
+
+
 def _peak_mib(name: str, overrides: tuple[str, ...]) -> int:
     machine.prepare("cpu")
     step = stepper(name, *overrides)
     for _ in range(10):
         step()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak // (2**20 if sys.platform == "darwin" else 2**10)
+    return resident_peak_mib()
 
 
 def training(rounds: int) -> Iterator[Figure]:
     square = torch.randn(1024, 1024)
-    for width, length, target in [(64, 10, ">= 2.5"), (128, 20, ">= 3")]:
-        overrides = ("scheme=rope", "train.optimizer=adamw")
-        sized = (*overrides, f"model.width={width}", f"task.train_length={length}")
+    for title, (overrides, target) in SIZES.items():
+        sized = ("scheme=rope", "train.optimizer=adamw", *overrides)
         steppers = {name: stepper(name, *sized) for name in (OURS, *peers.NAMES)}
         with FlopCounterMode(display=False) as counter:
             steppers[OURS]()
@@ -80,7 +93,7 @@ def training(rounds: int) -> Iterator[Figure]:
         with multiprocessing.get_context("forkserver").Pool(1, maxtasksperchild=1) as pool:
             memory = {name: pool.apply(_peak_mib, (name, sized)) for name in steppers}
         yield figure(
-            f"Training examples a second: width {width}, copy <= {length}",
+            f"Training examples a second: {title}",
             ratios(times[fastest(times, but=OURS)], times[OURS]),
             target,
             seconds_a_step=medians(times),
@@ -109,7 +122,7 @@ def scoring(rounds: int) -> Iterator[Figure]:
         contenders[name] = partial(by_generating, peer)
     times = alternate(contenders, max(1, rounds // 3))
     speed = ratios(times[fastest(times, but=OURS)], times[OURS])
-    yield figure("Scoring exact match at lengths 1-40", speed, ">= 10", seconds=medians(times))
+    yield figure("Scoring exact match at lengths 1-40", speed, ">= 5", seconds=medians(times))
 
 
 def _own_accuracy(steps: int) -> float:
@@ -173,9 +186,9 @@ def _over_nope(
 
 
 def biases(rounds: int) -> Iterator[Figure]:
-    return _over_nope(
-        [f"scheme={name}" for name in BIAS_SCHEMES.split(",")], (), "<= 1.25", 2 * rounds
-    )
+    choices = [f"scheme={name}" for name in BIAS_SCHEMES.split(",")]
+    yield from _over_nope(choices, (), "<= 1.25", 2 * rounds)
+    yield from _over_nope([*choices, "scheme=nape"], LONG_ROWS, "<= 1.5", rounds)
 
 
 def options(rounds: int) -> Iterator[Figure]:

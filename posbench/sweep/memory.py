@@ -1,0 +1,135 @@
+"""About how much memory a run takes, and refusing one that cannot fit.
+
+A scheme's share is measured, so a plug-in's is known too: its attention runs on two short rows, and
+a·T + b·T² is fitted to the bytes that it holds. The rest of the model is counted.
+"""
+
+import weakref
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from posbench.config.components import Component
+from posbench.config.preflight import Runnable
+from posbench.config.settings import EvalSettings, ModelSettings
+from posbench.errors import BadInput
+from posbench.model.recurrent import Recurrence
+from posbench.model.sparse import SPARSE
+from posbench.ops.positions import Positions, plain_softmax
+from posbench.schemes.base import Setup
+
+PROBE_TOKENS = 1280  # and half as many
+MOST_BYTES_A_PAIR = 128  # for each head. A run that fits even so is not measured
+
+
+class _Peak(TorchDispatchMode):
+    """The most bytes that the tensors made within it hold at once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.held: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+        self.now = self.peak = 0
+
+    def _free(self, size: int) -> None:
+        self.now -= size
+
+    def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        for each in tree_leaves(result):
+            if isinstance(each, torch.Tensor) and (own := each.untyped_storage()) not in self.held:
+                self.held.add(own)
+                self.now += own.nbytes()
+                weakref.finalize(own, self._free, own.nbytes())
+        self.peak = max(self.peak, self.now)
+        return result
+
+
+def _held(
+    attend: Callable[..., Any], model: ModelSettings, ids: torch.Tensor, training: bool
+) -> int:
+    """At the peak; in training, what is kept for the backward pass."""
+    tokens = ids.shape[1]
+    positions = Positions(
+        ids=ids,
+        order=torch.arange(tokens)[None],
+        span=torch.full_like(ids, tokens),
+        softmax=SPARSE.get(model.attention, plain_softmax),
+    )
+    q, k, v = torch.randn(3, 1, model.heads, tokens, model.head_width, requires_grad=training)
+    hidden = torch.randn(1, tokens, model.width, requires_grad=training)
+    with torch.set_grad_enabled(training), _Peak() as counter:
+        for _ in range(1 if training else 2):  # a later layer finds what an earlier one has kept
+            output = attend(q, k, v, hidden, positions)
+        return counter.now if output.requires_grad else counter.peak
+
+
+@cache
+def _curve(scheme: Component, setup: Setup, model: ModelSettings, training: bool) -> list[float]:
+    """a and b for one row: of the costliest layer, or in training of all the layers."""
+    with torch.random.fork_rng(devices=[]):
+        built, found = scheme.build(setup).train(training), []
+        layers: list[Callable[..., Any]] = [
+            lambda *inputs, layer=layer: built.attend(layer, *inputs)
+            for layer in sorted({0, setup.layers - 1} if setup.layers else ())
+        ]
+        if not all(model.attends):
+            layers.append(Recurrence(model.width, model.heads, model.head_width))
+        for tokens in (PROBE_TOKENS // 2, PROBE_TOKENS):
+            ids = torch.arange(tokens)[None] % (built.id_limit or tokens)
+            held = [_held(attend, model, ids, training) for attend in layers]
+            found.append((np.mean(held) * model.layers if training else max(held)) / tokens)
+    b = max(0, found[1] - found[0]) / (PROBE_TOKENS / 2)
+    return [max(0, found[1] - b * PROBE_TOKENS), b]
+
+
+def needed(run: Runnable, length: int, training: bool, room: float = 0) -> float:
+    """Bytes for a step or for scoring one example, or a bound on them that is within `room`."""
+    settings, model = run.settings, run.settings.model
+    tokens = run.task.most_tokens([length])
+    rows = settings.train.batch_size if training else 1
+    is_even = settings.train.length_sampling == "longest" or len(run.task.train_lengths) == 1
+    layers = model.layers if training else 1
+    # Of a mix of lengths, a row has half of the longest's tokens, and a third of its pairs.
+    linear, square = (rows, rows) if is_even or not training else (rows / 2, rows / 3)
+    floats = layers * model.width * (6 + model.mlp_ratio) + 3 * len(run.task.names)
+    rest = 4 * (linear * tokens * floats + model.block_weights * (5 if training else 2))
+    bound = (
+        rest
+        + rows * layers * model.heads * tokens * (tokens + model.head_width) * MOST_BYTES_A_PAIR
+    )
+    if bound <= room:
+        return bound
+    a, b = _curve(settings.scheme, run.setup, model, training)
+    return rest + linear * a * tokens + square * b * tokens**2
+
+
+def require(run: Runnable, evaluation: EvalSettings, room: float, trains: bool) -> None:
+    """`room` is the bytes that one run may have."""
+    asked: list[tuple[str, Sequence[int], bool]] = [
+        *[("task.train_length", run.task.train_lengths, True)] * trains,
+        ("eval.lengths", range(1, (evaluation.lengths or [1])[-1] + 1), False),
+    ]
+    for key, lengths, training in asked:
+
+        def size(length: int, training: bool = training) -> float:
+            return needed(run, length, training, room)
+
+        if (wanted := size(lengths[-1])) > room:
+            real = [
+                n
+                for n in (lengths if not training else range(1, lengths[-1]))
+                if run.task.has_length(n)
+            ]
+            fitting = real[: bisect_right(real, 0.9 * room, key=size)]
+            advice = f"Length {fitting[-1]:,} would fit" if fitting else "Take a smaller model"
+            raise BadInput(
+                f"{key}: scheme={run.settings.scheme.name} needs about {wanted / 1e9:,.1f} GB at "
+                f"length {lengths[-1]:,} of task={run.settings.task.name}, and there are "
+                f"{room / 1e9:,.1f} GB. {advice}{', or lower train.batch_size' * training}."
+            )
