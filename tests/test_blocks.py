@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from kit import MODEL_OPTIONS, SCHEMES, assembled, job, make_plan, plug_in, write
+from kit import MODEL_OPTIONS, SCHEMES, TINY, assembled, job, make_plan, plug_in, write
 from torch.testing import assert_close
 
 from posbench.errors import BadInput
@@ -141,6 +141,13 @@ def peak_bytes(built, length):
 def test_scoring_takes_memory_in_proportion_to_the_length(model):
     built = extended(*model, *["scheme.size=999"] * ("scheme=learned" in model))
     assert peak_bytes(built, 255) < 2.2 * peak_bytes(built, 127)
+
+
+def test_finished_runs_need_no_memory(sweep, monkeypatch):
+    monkeypatch.setattr(resources, "memory", lambda _: 1)
+    assert make_plan(*TINY, "train.steps=60", out=sweep).jobs[0].is_done()
+    with pytest.raises(BadInput, match="Take a smaller model"):
+        make_plan(*TINY, "train.steps=61", out=sweep)
 
 
 def test_a_request_that_cannot_fit_is_refused_with_a_length_that_would(plug_ins, monkeypatch):

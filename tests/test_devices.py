@@ -80,7 +80,7 @@ def test_check_tabulates_every_scheme_against_the_cpu(posbench, faulty_gpu):
 def test_a_gpu_that_differs_ends_the_sweep_before_any_training(
     faulty_gpu, monkeypatch, tmp_path, capsys
 ):
-    plan = make_plan(*TINY, "scheme=alibi", out=tmp_path)
+    plan = make_plan(*TINY, "scheme=alibi", "device=cpu", out=tmp_path)
     monkeypatch.setattr(machine, "prepare", lambda _: CUDA)
     watcher, progress = run.Watcher(), Progress(plan.jobs, stdout())
     watcher.send = progress.handle

@@ -1,4 +1,4 @@
-"""About how much memory a run takes, and refusing one that cannot fit.
+"""About how much memory a run takes, and why one cannot fit.
 
 A scheme's share is measured, so a plug-in's is known too: its attention runs on two short rows, and
 a·T + b·T² is fitted to the bytes that it holds. The rest of the model is counted.
@@ -6,7 +6,7 @@ a·T + b·T² is fitted to the bytes that it holds. The rest of the model is cou
 
 import weakref
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -18,7 +18,6 @@ from torch.utils._pytree import tree_leaves
 from posbench.config.components import Component
 from posbench.config.preflight import Runnable
 from posbench.config.settings import EvalSettings, ModelSettings
-from posbench.errors import BadInput
 from posbench.model.recurrent import Recurrence
 from posbench.model.sparse import SPARSE
 from posbench.ops.positions import Positions, plain_softmax
@@ -109,27 +108,23 @@ def needed(run: Runnable, length: int, training: bool, room: float = 0) -> float
     return rest + linear * a * tokens + square * b * tokens**2
 
 
-def require(run: Runnable, evaluation: EvalSettings, room: float, trains: bool) -> None:
-    """`room` is the bytes that one run may have."""
-    asked: list[tuple[str, Sequence[int], bool]] = [
-        *[("task.train_length", run.task.train_lengths, True)] * trains,
-        ("eval.lengths", range(1, (evaluation.lengths or [1])[-1] + 1), False),
-    ]
-    for key, lengths, training in asked:
+def _excess(run: Runnable, key: str, length: int, training: bool, room: float) -> str | None:
+    """Why this length cannot fit in `room` bytes, if it cannot."""
+    if (wanted := needed(run, length, training, room)) <= room:
+        return None
+    shorter = [n for n in range(1, length) if run.task.has_length(n)]
+    count = bisect_right(shorter, 0.9 * room, key=lambda n: needed(run, n, training))
+    advice = f"Length {shorter[count - 1]:,} would fit" if count else "Take a smaller model"
+    return (
+        f"{key}: scheme={run.settings.scheme.name} needs about {wanted / 1e9:,.1f} GB at length "
+        f"{length:,} of task={run.settings.task.name}, and there are {room / 1e9:,.1f} GB. "
+        f"{advice}{', or lower train.batch_size' * training}."
+    )
 
-        def size(length: int, training: bool = training) -> float:
-            return needed(run, length, training, room)
 
-        if (wanted := size(lengths[-1])) > room:
-            real = [
-                n
-                for n in (lengths if not training else range(1, lengths[-1]))
-                if run.task.has_length(n)
-            ]
-            fitting = real[: bisect_right(real, 0.9 * room, key=size)]
-            advice = f"Length {fitting[-1]:,} would fit" if fitting else "Take a smaller model"
-            raise BadInput(
-                f"{key}: scheme={run.settings.scheme.name} needs about {wanted / 1e9:,.1f} GB at "
-                f"length {lengths[-1]:,} of task={run.settings.task.name}, and there are "
-                f"{room / 1e9:,.1f} GB. {advice}{', or lower train.batch_size' * training}."
-            )
+def of_training(run: Runnable, room: float) -> str | None:
+    return _excess(run, "task.train_length", run.task.train_length, True, room)
+
+
+def of_scoring(run: Runnable, evaluation: EvalSettings, room: float) -> str | None:
+    return _excess(run, "eval.lengths", max(evaluation.lengths or [1]), False, room)

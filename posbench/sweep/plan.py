@@ -100,17 +100,24 @@ class Plan:
     def _room(self) -> float:
         return resources.memory(self.settings)
 
-    def require_memory(self, run: Runnable, evaluation: EvalSettings, trains: bool) -> None:
-        memory.require(run, evaluation, self._room, trains)
+    def require_memory(self, run: Runnable, job: Job) -> None:
+        """What is done may have been done on a larger machine."""
+        if job.may_train and (why := memory.of_training(run, self._room)) and not job.record():
+            raise BadInput(why)
+        for each in job.evaluations:
+            if (why := memory.of_scoring(run, each, self._room)) and not job.evaluation_record(
+                each
+            ):
+                raise BadInput(why)
 
     def job_for(self, point: Point, is_trial: bool = False) -> tuple[Runnable, Job] | None:
         if not (found := self._run(point)):
             return None
         run, evaluation = found
-        self.require_memory(run, evaluation, trains=True)
         job = new_job(run, records.run_folder(self.folder / (TRIALS * is_trial), run.stored))
         job.histories = [evaluation] if evaluation.every else []
         job.evaluations = [evaluation.model_copy(update={"every": None})]
+        self.require_memory(run, job)
         return run, job
 
     def subjects(self, console: Console) -> list[tuple[Runnable, EvalSettings, Key, Key]]:

@@ -128,8 +128,8 @@ def make(request: Request, folder: Path, attention: bool) -> Plan:
                 with plan.skipping(what):
                     final = settings.model_copy(update={"every": None})
                     evaluation = plan.preflight.evaluation(runnable, final)
-                    plan.require_memory(runnable, evaluation, trains=False)
                     job.evaluations = list(dict.fromkeys([*job.evaluations, evaluation]))
+            plan.require_memory(runnable, job)
             jobs += [job] if job.evaluations else []
     for job in jobs:
         job.reference = _reference(job, nope)
