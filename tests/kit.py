@@ -31,6 +31,7 @@ TINY = [
     "train.steps=5",
     "train.batch_size=16",
     "eval.examples=16",
+    "device=cpu",  # a GPU's sums are in no fixed order, and many tests compare weights exactly
 ]
 # What a model can add to any scheme.
 MODEL_OPTIONS = [

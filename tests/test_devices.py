@@ -69,18 +69,18 @@ def faulty_gpu(monkeypatch):
 
 
 def test_check_tabulates_every_scheme_against_the_cpu(posbench, faulty_gpu):
-    status, out, _ = posbench("check", "device=cuda", *TINY)
+    status, out, _ = posbench("check", *TINY, "device=cuda")
     rows = {line.split()[1]: line for line in out.splitlines() if line.startswith("| ")}
     assert status == 1 and "Stand-in, posbench" in out
     assert {name for name in SCHEMES if not rows[name].endswith("| ok |")} == {"alibi", "t5"}
     assert "5.0e-02" in rows["alibi"] and "no kernel \\| image" in rows["t5"]
-    assert posbench("check", "device=cuda", "scheme=rope", *TINY).status == 0
+    assert posbench("check", "scheme=rope", *TINY, "device=cuda").status == 0
 
 
 def test_a_gpu_that_differs_ends_the_sweep_before_any_training(
     faulty_gpu, monkeypatch, tmp_path, capsys
 ):
-    plan = make_plan(*TINY, "scheme=alibi", "device=cpu", out=tmp_path)
+    plan = make_plan(*TINY, "scheme=alibi", out=tmp_path)
     monkeypatch.setattr(machine, "prepare", lambda _: CUDA)
     watcher, progress = run.Watcher(), Progress(plan.jobs, stdout())
     watcher.send = progress.handle
@@ -136,10 +136,19 @@ def test_a_worker_that_stays_takes_runs_until_one_fails(posbench, tmp_path, monk
             return x
     """
     monkeypatch.setattr(local, "stays", lambda _: True)
-    grid = ["scheme=mine", "scheme.n=0,1,2,3,4", "device=cpu", "launcher.cuda_graphs=true"]
+    grid = ["scheme=mine", "scheme.n=0,1,2,3,4", "launcher.cuda_graphs=true"]
     folder = plug_in(tmp_path / "conf", body)
     status, out, _ = posbench("run", *TINY, *grid, "--jobs", 1, "--config-dir", folder)
     pids = [Path(f"pid-{n}").read_text() for n in range(5)]
     assert status == 1 and "1 failed and 0 unfinished" in out
     assert pids[0] == pids[1] == pids[2] != pids[3] == pids[4]
     assert out.count("no CUDA graph, since this runs on the CPU") == 1
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="set POSBENCH_TEST_GPUS=0 on a GPU")
+def test_a_real_gpu_agrees_with_the_cpu_and_runs_a_sweep(posbench):
+    assert posbench("check", "device=cuda").status == 0
+    status, out, _ = posbench(
+        "run", *TINY, "seed=range(3)", "device=cuda", "launcher.cuda_graphs=true"
+    )
+    assert status == 0 and "no CUDA graph" not in out

@@ -157,7 +157,8 @@ class Decoder(nn.Module):
         # Without absolute positions, the first projection need only be made for the vocabulary.
         is_shorter = self.training and tokens.numel() > 2 * self.embedding.num_embeddings
         is_plain = type(self.scheme).embed is Scheme.embed
-        rows_of = (self.embedding.weight, tokens) if is_shorter and is_plain else None
+        # A clone, since torch's FLOP counter refuses a weight as a module's input.
+        rows_of = (self.embedding.weight.clone(), tokens) if is_shorter and is_plain else None
         for block in self.blocks:
             own_keep = keep if block is self.blocks[-1] else None
             x = block(x, self.scheme, attend or self.scheme.attend, positions, own_keep, rows_of)
