@@ -81,7 +81,7 @@ def test_a_gpu_that_differs_ends_the_sweep_before_any_training(
     faulty_gpu, monkeypatch, tmp_path, capsys
 ):
     plan = make_plan(*TINY, "scheme=alibi", out=tmp_path)
-    monkeypatch.setattr(machine, "prepare", lambda _: CUDA)
+    monkeypatch.setattr(machine, "prepare", lambda *_: CUDA)
     watcher, progress = run.Watcher(), Progress(plan.jobs, stdout())
     watcher.send = progress.handle
     worker.execute(plan.jobs, "cuda", plan.settings.launcher, watcher)

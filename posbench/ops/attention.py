@@ -19,8 +19,10 @@ def _fuses(q: Tensor, v: Tensor, positions: Positions) -> bool:
     """Whether torch's fused kernel is the better one."""
     if positions.softmax is not plain_softmax or q.shape[-1] != v.shape[-1]:
         return False
-    # It multiplies many small blocks, and oneDNN is slow to start on each.
-    return not q.is_cpu or (q.shape[2] > FUSED_FROM and CPU_MATMUL.fp32_precision != "bf16")
+    # It multiplies many small blocks, and oneDNN is slow to start on each. On very long rows it is
+    # taken even so, as it keeps no weights for the backward pass.
+    slow_start = CPU_MATMUL.fp32_precision == "bf16"
+    return not q.is_cpu or q.shape[2] > FUSED_FROM * (4 if slow_start else 1)
 
 
 def _causal(_: Positions, q: Tensor, k: Tensor, v: Tensor) -> Tensor:

@@ -90,7 +90,7 @@ def execute(
     jobs: Sequence[Job], device_name: str, launcher: LauncherSettings, watcher: Watcher
 ) -> None:
     """Sends one of "done", "failed" or "busy" for each job, unless it raises `Stopped`."""
-    device, live = machine.prepare(device_name), list(jobs)
+    device, live = machine.prepare(device_name, jobs[0].settings.model.width), list(jobs)
     with ExitStack() as locks:
         for job in jobs:
             with _failing([job], live, watcher):

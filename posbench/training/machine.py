@@ -11,7 +11,7 @@ import torch
 from posbench.ops.attention import CPU_MATMUL
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
-ZEN_5 = 26  # its CPU family
+ZEN_4 = "25"  # its CPU family, with Zen 3
 
 
 def _cpu_info(field: str) -> str:
@@ -21,7 +21,7 @@ def _cpu_info(field: str) -> str:
 
 
 def use_onednn(wanted: bool) -> None:
-    """On AMD's Zen 5, oneDNN multiplies twice as fast as torch's default; on Zen 4, no faster.
+    """oneDNN multiplies twice as fast as torch's default on Zen 5, and in wide models helps Zen 4.
 
     torch's one switch for it also permits rounding to bfloat16, which some CPUs then do. So it
     stays on only if a product keeps its last bits.
@@ -32,12 +32,14 @@ def use_onednn(wanted: bool) -> None:
         CPU_MATMUL.fp32_precision = "ieee"
 
 
-def prepare(device_name: str) -> torch.device:
+def prepare(device_name: str, width: int = 64) -> torch.device:
     """One thread a run: runs side by side scale far better than threads within a tiny model."""
     torch.set_num_threads(1)
     # A trained softmax is full of denormal numbers, which many CPUs handle very slowly.
     torch.set_flush_denormal(True)
-    use_onednn(_cpu_info("vendor_id") == "AuthenticAMD" and int(_cpu_info("cpu family")) >= ZEN_5)
+    amd = hardware(torch.device("cpu")).startswith("AMD")
+    gains = width >= 128 or _cpu_info("cpu family") != ZEN_4
+    use_onednn(amd and gains and torch.backends.cpu.get_cpu_capability() == "AVX512")
     if platform.libc_ver()[0] == "glibc":
         # By default freed tensors go back to the kernel, and every step faults them in again.
         libc = ctypes.CDLL(None)

@@ -58,7 +58,7 @@ def jobs(*overrides: str) -> list[Job]:
 
 def stepper(name: str, *overrides: str) -> Callable[[], None]:
     run = jobs(*overrides, "train.steps=100000")[0].settings
-    trainer = Trainer([run], CPU)
+    trainer = Trainer([run], machine.prepare("cpu", run.model.width))
     if name == OURS:
         return trainer.advance
     peer = peers.Peer(name, run, len(trainer.built[0].task.names))
@@ -72,7 +72,6 @@ def resident_peak_mib() -> int:
 
 
 def _peak_mib(name: str, overrides: tuple[str, ...]) -> int:
-    machine.prepare("cpu")
     step = stepper(name, *overrides)
     for _ in range(10):
         step()
@@ -105,6 +104,7 @@ def training(rounds: int) -> Iterator[Figure]:
 
 def scoring(rounds: int) -> Iterator[Figure]:
     job = jobs("scheme=rope", "task.train_length=20")[0]
+    machine.prepare("cpu", job.settings.model.width)
     built, settings = assemble(job.settings), job.evaluations[0]
     lengths = settings.lengths or ()
     tests = [held_out(built.task, built.ids, 0, settings.examples, n) for n in lengths]
