@@ -143,6 +143,13 @@ def test_scoring_takes_memory_in_proportion_to_the_length(model):
     assert peak_bytes(built, 255) < 2.2 * peak_bytes(built, 127)
 
 
+def test_a_plug_in_that_cannot_be_measured_is_not_refused(tmp_path, monkeypatch):
+    body = "def bias(self, layer, hidden, positions): return torch.ones(500)[positions.delta]"
+    monkeypatch.setattr(resources, "memory", lambda _: 3e8)
+    wanted = ("scheme=mine", "task.train_length=100", "model=tiny")
+    assert make_plan(*wanted, config_dir=plug_in(tmp_path, body)).jobs
+
+
 def test_finished_runs_need_no_memory(sweep, monkeypatch):
     monkeypatch.setattr(resources, "memory", lambda _: 1)
     assert make_plan(*TINY, "train.steps=60", out=sweep).jobs[0].is_done()

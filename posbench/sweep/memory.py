@@ -81,7 +81,10 @@ def _curve(scheme: Component, setup: Setup, model: ModelSettings, training: bool
             layers.append(Recurrence(model.width, model.heads, model.head_width))
         for tokens in (PROBE_TOKENS // 2, PROBE_TOKENS):
             ids = torch.arange(tokens)[None] % (built.id_limit or tokens)
-            held = [_held(attend, model, ids, training) for attend in layers]
+            try:
+                held = [_held(attend, model, ids, training) for attend in layers]
+            except Exception:  # a plug-in need not work at a length that was not asked for
+                return [0, 0]
             found.append((np.mean(held) * model.layers if training else max(held)) / tokens)
     b = max(0, found[1] - found[0]) / (PROBE_TOKENS / 2)
     return [max(0, found[1] - b * PROBE_TOKENS), b]
