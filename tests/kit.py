@@ -87,9 +87,7 @@ def scheme(name, *, heads=4, head_size=8, width=32, layers=4, train_tokens=32, *
 
 
 def positions(ids):
-    ids = torch.arange(ids)[None] if isinstance(ids, int) else torch.tensor([ids])
-    order = torch.arange(ids.shape[1])[None]
-    return Positions(ids=ids, order=order, span=torch.full_like(ids, ids.shape[1]))
+    return Positions.of(torch.arange(ids)[None] if isinstance(ids, int) else torch.tensor([ids]))
 
 
 def write(folder, files):

@@ -88,13 +88,13 @@ def _sound_task(component: Component) -> Task:
 @torch.no_grad()
 def _ends_in_softmax(scheme: Scheme, layer: int) -> bool:
     """Whether `model.attention` would have any effect there."""
-    setup, calls, order = scheme.setup, [], torch.arange(2)[None]
+    setup, calls = scheme.setup, []
 
     def watched(logits: torch.Tensor) -> torch.Tensor:
         calls.append(layer)
         return logits.softmax(-1)
 
-    positions = Positions(ids=order, order=order, span=order * 0 + 2, softmax=watched)
+    positions = Positions.of(torch.arange(2)[None], softmax=watched)
     q, k, v = torch.ones(3, 1, setup.heads, 2, setup.head_size)
     scheme.attend(layer, q, k, v, torch.ones(1, 2, setup.width), positions)
     return bool(calls)

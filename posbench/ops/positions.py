@@ -46,6 +46,12 @@ class Positions:
     layout: Layout | None = field(default=None, init=False)
     _cuts: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
+    @classmethod
+    def of(cls, ids: Tensor, **more: Any) -> "Positions":
+        """For ids (B, T) of one whole sequence a row."""
+        order = torch.arange(ids.shape[1], device=ids.device).expand(ids.shape)
+        return cls(ids=ids, order=order, span=torch.full_like(ids, ids.shape[1]), **more)
+
     def laid_out(self, layout: Layout | None) -> "Positions":
         object.__setattr__(self, "layout", layout)
         return self

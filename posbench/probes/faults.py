@@ -27,13 +27,19 @@ def _tokens(model: Decoder, rows: int, size: int, seed: int = 0) -> Tensor:
 
 
 def _positions(tokens: Tensor) -> Positions:
-    order = torch.arange(tokens.shape[1]).expand(tokens.shape)
-    return Positions(ids=order, order=order, span=torch.full_like(tokens, tokens.shape[1]))
+    return Positions.of(torch.arange(tokens.shape[1]).expand(tokens.shape))
 
 
 @torch.no_grad()
 def _logits(model: Decoder, tokens: Tensor, positions: Positions | None = None) -> Tensor:
     return model(tokens, positions or _positions(tokens))
+
+
+def _prefix_logits(model: Decoder, tokens: Tensor, cut: int) -> Tensor:
+    """Of the first tokens alone, which keep the span of the whole."""
+    prefix = tokens[:, :cut]
+    span = torch.full_like(prefix, tokens.shape[1])
+    return _logits(model, prefix, replace(_positions(prefix), span=span))
 
 
 def _moved(what: str, a: Tensor, b: Tensor) -> str | None:
@@ -45,15 +51,14 @@ def is_causal(built: ModelOnTask) -> str | None:
     """does not see the future"""
     model = perturbed(built.model)
     tokens = _tokens(model, 2, max(12, model.scheme.setup.train_tokens))
-    whole, positions, size = _logits(model, tokens), _positions(tokens), tokens.shape[1]
+    whole, size = _logits(model, tokens), tokens.shape[1]
     for cut in sorted({1, size // 2, size - 1}):
         changed = tokens.clone()
         changed[:, cut:] = (changed[:, cut:] + 1) % model.embedding.num_embeddings
-        prefix = replace(_positions(tokens[:, :cut]), span=positions.span[:, :cut])
         fault = _moved("a later token", whole[:, :cut], _logits(model, changed)[:, :cut]) or _moved(
             "the number of later tokens (use positions.span for a length)",
             whole[:, :cut],
-            _logits(model, tokens[:, :cut], prefix),
+            _prefix_logits(model, tokens, cut),
         )
         if fault:
             return fault
@@ -64,12 +69,10 @@ def agrees_in_blocks(built: ModelOnTask) -> str | None:
     """gives the same on long rows, which go in blocks"""
     model = perturbed(built.model)
     tokens = _tokens(model, 2, CPU_SIZES.whole + 20)
-    size, short = np.full(2, tokens.shape[1]), tokens[:, : CPU_SIZES.whole]
+    size, cut = np.full(2, tokens.shape[1]), CPU_SIZES.whole
     positions = _positions(tokens).laid_out(Layout(size * [0, 1], size, size, counts_up=True))
-    whole = _logits(
-        model, short, replace(_positions(short), span=positions.span[:, : short.shape[1]])
-    )
-    return _moved("going in blocks", whole, _logits(model, tokens, positions)[:, : short.shape[1]])
+    whole = _prefix_logits(model, tokens, cut)
+    return _moved("going in blocks", whole, _logits(model, tokens, positions)[:, :cut])
 
 
 def ignores_batch_mates(built: ModelOnTask) -> str | None:

@@ -21,11 +21,13 @@ def slopes(heads: int, device: torch.device | None = None) -> Tensor:
 class Alibi(Scheme):
     """bias = −m_h·|δ|, so a negative id difference counts by its size."""
 
+    def _slopes(self, device: torch.device) -> Tensor:
+        return slopes(self.setup.heads, device)
+
     @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         return positions.once(
-            self,
-            lambda: -slopes(self.setup.heads, hidden.device)[:, None, None] * positions.delta.abs(),
+            self, lambda: -self._slopes(hidden.device)[:, None, None] * positions.delta.abs()
         )
 
 

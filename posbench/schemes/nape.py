@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup, blockwise
+from posbench.schemes.alibi import Alibi
+from posbench.schemes.base import Setup
 from posbench.validation import Count
 
 
-class Nape(Scheme):
+class Nape(Alibi):
     def __init__(self, setup: Setup, alibi_heads: Count | None = None) -> None:
         super().__init__(setup)
         self.alibi_heads = alibi_heads or max(1, setup.heads // 2)
@@ -21,13 +22,9 @@ class Nape(Scheme):
                 f"scheme.alibi_heads={self.alibi_heads}"
             )
 
-    def _bias(self, delta: Tensor) -> Tensor:
-        h = torch.arange(1, self.setup.heads + 1, device=delta.device)[:, None, None]
-        return (h <= self.alibi_heads) / -h * delta.abs()
-
-    @blockwise
-    def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
-        return positions.once(self, lambda: self._bias(positions.delta))
+    def _slopes(self, device: torch.device) -> Tensor:
+        h = torch.arange(1, self.setup.heads + 1, device=device)
+        return (h <= self.alibi_heads) / h
 
     def local_heads(self, layer: int) -> int:
         return self.alibi_heads

@@ -27,7 +27,9 @@ def rectified_attention(
     sharper = (positions.reach[:, None, :, None].log1p() / math.log(trained)).clamp(min=1)
     q = q * sharper * q.shape[-1] ** -0.5
     near_q, near_k = rotary.rotate(layer, q, k, positions)
-    at_cap = replace(positions, ids=torch.full_like(positions.ids, cap), _memo={})
+    at_cap = positions.once(
+        ("at", cap), lambda: replace(positions, ids=torch.full_like(positions.ids, cap), _memo={})
+    )
     far_q, _ = rotary.rotate(layer, q, k, at_cap)
 
     def attend(block: Positions, both: Tensor, near_k: Tensor, k: Tensor, v: Tensor) -> Tensor:

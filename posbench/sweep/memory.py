@@ -54,12 +54,7 @@ def _held(
 ) -> int:
     """At the peak; in training, what is kept for the backward pass."""
     tokens = ids.shape[1]
-    positions = Positions(
-        ids=ids,
-        order=torch.arange(tokens)[None],
-        span=torch.full_like(ids, tokens),
-        softmax=SPARSE.get(model.attention, plain_softmax),
-    )
+    positions = Positions.of(ids, softmax=SPARSE.get(model.attention, plain_softmax))
     q, k, v = torch.randn(3, 1, model.heads, tokens, model.head_width, requires_grad=training)
     hidden = torch.randn(1, tokens, model.width, requires_grad=training)
     with torch.set_grad_enabled(training), _Peak() as counter:

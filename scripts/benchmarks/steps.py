@@ -181,7 +181,7 @@ def _over_nope(
     nope = stepper(OURS, *rows)
     for name in choices:
         times = alternate({"nope": nope, name: stepper(OURS, *rows, *name.split())}, rounds, 3)
-        title = " ".join([f"A step of {name} over NoPE's", *rows])
+        title = " ".join([f"A step of {name.removeprefix('scheme=')} over NoPE's", *rows])
         yield figure(title, ratios(times[name], times["nope"]), target)
 
 
