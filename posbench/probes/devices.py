@@ -12,6 +12,8 @@ from posbench.training import agreement, machine
 
 def compare(plan: Plan, console: Console) -> bool:
     """The table is Markdown, to be pasted into a bug report."""
+    from posbench.report.export import markdown_text  # it loads pandas, which a plain check spares
+
     device = torch.device(resources.slots("cuda", 1)[0])
     versions = machine.versions() | {"CUDA": str(torch.version.cuda)}
     subjects = plan.subjects(console)
@@ -19,7 +21,7 @@ def compare(plan: Plan, console: Console) -> bool:
     say(console, f"One step may differ from the CPU's, as a share: {agreement.LIMITS}.\n")
 
     def row(*cells: object) -> None:
-        say(console, "| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |")
+        say(console, "| " + " | ".join(markdown_text(str(cell)) for cell in cells) + " |")
 
     row("scheme", "task", *agreement.Gaps._fields, "result")
     row(*["---"] * 6)
@@ -29,7 +31,7 @@ def compare(plan: Plan, console: Console) -> bool:
             gaps = agreement.gaps(run.settings, device)
             cells = [*(f"{gap:.1e}" for gap in gaps), "ok" if gaps.agree() else "DIFFERS"]
         except Exception as error:  # a crash on the device is a finding
-            cells = ["", "", "", "FAILS: " + " ".join(plugins.describe(error).split())]
+            cells = ["", "", "", f"FAILS: {plugins.describe(error)}"]
         row(variant, task, *cells)
         passed &= cells[-1] == "ok"
     return passed
