@@ -2,4 +2,5 @@ description: Emit the items twice
 _target_: posbench.tasks.copy.Copy
 train_length: 10
 symbols: 20
+# fewest_symbols: 2 would train on subsets of the symbols, from so few to all
 passes: [forward, forward]

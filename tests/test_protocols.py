@@ -9,6 +9,7 @@ import pytest
 import torch
 from kit import CPU, ROOT, TASKS, TINY, job, make_plan, weights, write
 from safetensors.torch import load_file
+from solvers import solvers
 
 from posbench import load_model, load_results, load_table, records
 from posbench.records.results import load
@@ -43,6 +44,25 @@ def test_every_task_has_a_shortest_length(task):
     assert built.task.train_lengths == [3, 4]
 
 
+@pytest.mark.parametrize("task", ["copy", "reverse_twice", "sort"])
+def test_fewest_symbols_narrows_training_examples_and_leaves_the_tests_alone(task):
+    plain, narrow = (
+        assemble(job(*TINY, f"task={task}", *more).settings).task
+        for more in ([], ["task.fewest_symbols=3"])
+    )
+    prompts, answers = narrow.sample(np.random.default_rng(0), 4000, 300)
+    sizes = np.array([len(set(row)) for row in prompts])
+    assert (sizes.min(), sizes.max()) == (3, 20)
+    assert (sizes < 8).mean() == pytest.approx(np.log(8 / 3) / np.log(21 / 3), abs=0.03)
+    assert np.bincount(prompts.ravel()) / prompts.size == pytest.approx([0.05] * 20, abs=0.005)
+    prompt, answer = ([narrow.names[t] for t in rows[0]] for rows in (prompts, answers))
+    assert answer == solvers(20)[task](prompt)
+
+    tests = [t.sample_test(np.random.default_rng(0), 8, 30, "default") for t in (plain, narrow)]
+    assert all(map(np.array_equal, *tests))
+    assert np.array_equal(narrow.sample(np.random.default_rng(0), 4000, 300)[0], prompts)
+
+
 def test_a_plug_in_keeps_a_min_length_of_its_own(tmp_path):
     code = """
     from posbench.tasks.copy import Copy
@@ -60,6 +80,7 @@ def test_a_plug_in_keeps_a_min_length_of_its_own(tmp_path):
 def test_the_new_keys_at_their_defaults_name_the_published_runs():
     said = [
         "task.min_length=1",
+        "task.fewest_symbols=null",
         "train.length_sampling=uniform",
         "train.data_seed=null",
         "eval.every=50",
@@ -243,6 +264,8 @@ REFUSED = {
     "train.scale=2": "no effect without train.extension",
     "train.parent.scheme=rope": "no effect without train.from",
     "task.min_length=5": "task.min_length=5 passes task.train_length=4",
+    "task.fewest_symbols=21": "task.fewest_symbols=21 passes task.symbols=20",
+    "task.fewest_symbols=0": "task.fewest_symbols=0",
     "task=text task.min_length=2": "belongs to no task in this sweep",
     "task=text train.length_sampling=longest": "needs several lengths",
     "train.length_sampling=long": "Did you mean 'longest'",

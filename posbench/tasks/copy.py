@@ -7,19 +7,23 @@ from numpy.random import Generator
 from pydantic import Field
 
 from posbench.tasks.base import Array, Examples, Task, join, symbol_names
+from posbench.tasks.symbols import SymbolTask
 from posbench.validation import Length
 
 Passes = Annotated[tuple[Literal["forward", "backward"], ...], Field(min_length=1)]
 
 
-class Copy(Task):
+class Copy(SymbolTask):
     """Random items; the answer makes one pass over them for each entry of `passes`."""
 
     def __init__(
-        self, train_length: Length = 10, symbols: Length = 20, passes: Passes = ("forward",)
+        self,
+        train_length: Length = 10,
+        symbols: Length = 20,
+        passes: Passes = ("forward",),
+        fewest_symbols: Length | None = None,
     ) -> None:
-        super().__init__(train_length)
-        self.vocabulary = symbol_names(symbols)
+        super().__init__(train_length, symbols, fewest_symbols)
         self.passes = passes
 
     def _sources(self, length: int) -> Array:
@@ -27,7 +31,7 @@ class Copy(Task):
         return np.concatenate([forward[:: 1 if way == "forward" else -1] for way in self.passes])
 
     def sample(self, rng: Generator, count: int, length: int) -> Examples:
-        items = rng.integers(len(self.vocabulary), size=(count, length))
+        items = self.draw(rng, count, length)
         return items, items[:, self._sources(length)]
 
     def coupled_ids(self, length: int) -> tuple[Array, Array] | None:

@@ -9,19 +9,14 @@ from posbench.tasks.base import (
     Examples,
     Task,
     join,
-    symbol_names,
     without_leading_zeros,
 )
-from posbench.validation import Length
+from posbench.tasks.symbols import SymbolTask
 
 
-class Sort(Task):
-    def __init__(self, train_length: Length = 10, symbols: Length = 20) -> None:
-        super().__init__(train_length)
-        self.vocabulary = symbol_names(symbols)
-
+class Sort(SymbolTask):
     def sample(self, rng: Generator, count: int, length: int) -> Examples:
-        items = rng.integers(len(self.vocabulary), size=(count, length))
+        items = self.draw(rng, count, length)
         return items, np.sort(items, axis=1)
 
 
