@@ -1,86 +1,80 @@
 # @package _global_
-description: Newer schemes and ids until they fail; the longest reaches
-question: Which of the newer schemes does best on longer inputs?
-answered_by: ranking
+description: The longest reaches with no task hints, and baselines
+question: How far past its training length can a tiny model go?
 
-model: {layers: 3}
-train: {batch_size: 32, lr: 4e-3, muon_ratio: 2}
+# These recipes were chosen on the long lengths, with seeds 100 and 101.
+model: {layers: 2, mlp_ratio: 2}
+train: {batch_size: 32}
 
 per_task:
-  copy: &items {task.train_length: 8, train.steps: 800,
-    eval.lengths: [2, 4, 6, 8, 9, 10, 12, 14, 16, 20, 24, 32]}
-  sort: *items
-  addition: {task.train_length: 4, train.steps: 1600, eval.lengths: [1, 2, 3, 4, 5, 6, 7, 8, 12, 16]}
+  copy:
+    task.train_length: 24
+    task.min_length: 16 # with 24 alone, some seeds learn to count back a fixed distance
+    train.steps: 4000
+    train.weight_decay: 0.01
+    eval.lengths: [8, 16, 24, 48, 96, 192, 384, 768, 1536]
+  reverse:
+    task.train_length: 20
+    task.min_length: 8
+    model.canon: true
+    model.heads: 2
+    model.mlp_ratio: 1
+    model.dropout: 0.1
+    train.steps: 6000
+    train.weight_decay: 0.01
+    eval.lengths: &lengths [4, 8, 20, 40, 60, 80, 100, 120, 160]
+    eval.examples: 256
+  sort:
+    task.train_length: 20
+    train.steps: 8000
+    eval.lengths: *lengths
+    eval.examples: 256
+  recall:
+    task.symbols: 512
+    model.canon: true
+    model.layers: 1
+    model.heads: 1
+    model.mlp_ratio: 1
+    model.dropout: 0.2
+    train.steps: 3000
+    train.length_sampling: longest
+    train.optimizer: adamw
+    train.lr: 1e-2
+    train.weight_decay: 0
+    eval.lengths: [8, 32, 128, 256, 512]
+    eval.examples: 64
 
 hydra:
   sweeper:
     params:
-      task: copy,sort,addition
+      scheme: logit_scaling
       seed: range(5)
 
 grids:
-  - scheme: [nope, fire, kerple, forget_gate, hard_alibi, cope, stick_breaking]
-  - {scheme: rope, positions: randomized}
-  - {scheme: learned, task: copy, positions: coupled, positions.range: 34}
-  - {scheme: learned, task: addition, positions: [coupled, abacus], positions.range: 20}
-
-  # The longest reaches. These three were searched for on unseen lengths, with seeds 100 and 101.
-  # Aim: a median reach of three times the training length, with no task hints.
-  - task: copy
-    scheme: logit_scaling
-    scheme.inner: "[{name:windowed_bias,radius:6},nope]"
-    task.train_length: 20
-    model.layers: 2
-    train.steps: 6500
-    train.lr: &rate 3e-3
-    train.muon_ratio: 6
-    eval.lengths: [5, 10, 15, 20, 30, 40, 50, 60, 70, 80, 100, 120, 160]
-    eval.examples: 256
-  - task: sort
-    scheme: nope
-    task.train_length: 10
-    model.layers: 2
-    model.qk_norm: true
-    train.steps: 4000
-    train.lr: *rate
-    train.muon_ratio: 6
-    train.weight_decay: 0.2
-    eval.lengths: [2, 4, 6, 8, 10, 15, 20, 22, 25, 27, 30, 35, 40]
-    eval.examples: 256
-  # Aim: 99% on 1,000 digits in every seed, task-assisted, from two core-minutes of training.
-  # The longer budget was added after the shorter one left a seed imperfect on seen lengths.
-  - task: addition
-    scheme: windowed_bias
-    scheme.radius: 1
-    positions: coupled
-    task.train_length: 10
-    model.layers: 2
-    train.steps: [4000, 7000]
-    train.lr: *rate
-    train.muon_ratio: 6
-    eval.lengths: [1, 5, 10, 30, 100, 300, 1000]
-    eval.examples: 100
-    eval.test_set: [default, carries]
+  # Each recipe, and the same without its subsets of the symbols.
+  - {task: copy, task.fewest_symbols: [2, null], scheme.inner: "[{name:windowed_bias,radius:7},nope]"}
+  - {task: reverse, task.fewest_symbols: [2, null]}
+  - {task: sort, task.fewest_symbols: [2, null], model.qk_norm: true}
+  - {task: recall, model.qk_norm: true, model.attention: entmax}
+  # The baseline: plain NoPE, with the recipe's size, batches and training.
+  - {scheme: nope, task: [copy, reverse, sort], task.fewest_symbols: 2}
+  - {scheme: nope, task: recall}
 
 claims:
-  - claim: Hard-ALiBi copies longer inputs better than NoPE.
-    source: &ours A posbench hypothesis
+  - &beats
+    claim: The recipe copies longer inputs better than NoPE.
+    source: A posbench hypothesis
     metric: unseen
-    group: {scheme: hard_alibi}
+    group: {scheme: logit_scaling}
     against: {scheme: nope}
-    where: {task: copy}
+    where: {task: copy, task.fewest_symbols: 2}
     direction: higher
-  - claim: NoPE sorts longer inputs better than the newer schemes.
-    source: *ours
-    metric: unseen
-    group: {scheme: nope}
-    against: {scheme: [fire, kerple, forget_gate, hard_alibi, cope, stick_breaking]}
-    where: {task: sort, task.train_length: 8}
-    direction: higher
-  - claim: Coupled ids add longer numbers better than Abacus ids.
-    source: *ours
-    metric: unseen
-    group: {positions: coupled}
-    against: {positions: abacus}
-    where: {task: addition, scheme: learned}
-    direction: higher
+  - <<: *beats
+    claim: The recipe reverses longer inputs better than NoPE.
+    where: {task: reverse, task.fewest_symbols: 2}
+  - <<: *beats
+    claim: The recipe sorts longer inputs better than NoPE.
+    where: {task: sort, task.fewest_symbols: 2}
+  - <<: *beats
+    claim: The recipe recalls more pairs than NoPE.
+    where: {task: recall}
