@@ -1,6 +1,6 @@
 # @package _global_
 description: The longest reaches with no task hints, and baselines
-question: How far past its training length can a tiny model go?
+question: Does the chosen recipe copy longer inputs better than NoPE?
 
 # These recipes were chosen on the long lengths, with seeds 100 and 101.
 model: {layers: 2, mlp_ratio: 2}
