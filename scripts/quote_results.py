@@ -4,7 +4,7 @@ A table follows a comment such as `<!-- results {from: nope, table: summary, cel
 
 from    a folder in results/published, or a list of them
 table   the report's table, as the terminal shows it, or `seeds` for each seed's score at `length`,
-        or `choices` for what tuning's choices lose
+        `reaches` for each seed's reach, or `choices` for what tuning's choices lose
 titles  a pattern that chooses among its parts, such as one task
 rows    a pattern that a row must hold somewhere
 first   keeps only so many rows
@@ -45,22 +45,45 @@ def _claims(report: Report) -> pd.DataFrame:
     )
 
 
+def _seconds(report: Report, runs: pd.Series) -> str:
+    seconds = [report.study.results.runs[run].seconds for run in runs]
+    return f"{min(seconds):.0f} to {max(seconds):.0f}"
+
+
 def _seeds(report: Report, length: int) -> pd.DataFrame:
     scores = report.tables["by_length"].query(f"length == {length}").sort_values("seed")
-    seconds = scores["run"].map(lambda run: report.study.results.runs[run].seconds)
     return pd.DataFrame(
         {
-            "steps": str(steps),
             "test set": test_set,
             f"exact match at length {length:,}, by seed": ", ".join(
                 map(views.number, runs["exact_match"])
             ),
-            "seconds of training": "{:.0f} to {:.0f}".format(
-                *seconds[runs.index].agg(["min", "max"])
-            ),
+            "seconds of training": _seconds(report, runs["run"]),
         }
-        for (steps, test_set), runs in scores.groupby(["train.steps", "eval.test_set"])
+        for test_set, runs in scores.groupby("eval.test_set")
     )
+
+
+def _reaches(report: Report) -> pd.DataFrame:
+    """As multiples of the training length, the longest first within each task."""
+    frame, rows = report.study.frame.sort_values("seed"), []
+    summary = report.tables["summary"].sort_values(["task", "reach"], ascending=[True, False])
+    for row in summary.itertuples():
+        runs = frame[
+            (frame["task_setting"] == row.task_setting) & (frame["variant"] == row.variant)
+        ]
+        capped = "+" * bool(row.reach_capped)
+        rows.append(
+            {
+                "task": str(row.task_setting),
+                "variant": str(row.variant),
+                "solved": f"{row.seeds_learned}/{row.seeds}",
+                "reach": f"{row.reach:g}{capped} ({row.reach / row.train_length:g}×)",
+                "by seed": ", ".join(f"{reach:g}" for reach in runs["reach"]),
+                "seconds of training": _seconds(report, runs["run"]),
+            }
+        )
+    return pd.DataFrame(rows)
 
 
 def _choices(report: Report) -> pd.DataFrame:
@@ -85,10 +108,9 @@ def _choices(report: Report) -> pd.DataFrame:
 
 
 def _table(report: Report, options: dict[str, Any]) -> pd.DataFrame:
-    if options["table"] == "claims":
-        return _claims(report)
-    if options["table"] == "choices":
-        return _choices(report)
+    own = {"claims": _claims, "choices": _choices, "reaches": _reaches}
+    if options["table"] in own:
+        return own[options["table"]](report)
     if options["table"] == "seeds":
         return _seeds(report, options["length"])
     parts = {

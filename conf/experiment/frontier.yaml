@@ -74,7 +74,9 @@ claims:
     where: {task: reverse, task.fewest_symbols: 2}
   - <<: *beats
     claim: The recipe sorts longer inputs better than NoPE.
+    group: {scheme: logit_scaling, model.qk_norm: true}
     where: {task: sort, task.fewest_symbols: 2}
   - <<: *beats
     claim: The recipe recalls more pairs than NoPE.
+    group: {scheme: logit_scaling, model.qk_norm: true, model.attention: entmax}
     where: {task: recall}
