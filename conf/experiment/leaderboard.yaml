@@ -1,5 +1,5 @@
 # @package _global_
-description: 23 schemes on six tasks, tuned; yours can enter
+description: Every scheme on algorithms and on text; yours can enter
 question: Which scheme does best on inputs up to four times the training length?
 answered_by: ranking
 
@@ -17,19 +17,32 @@ per_task:
   repeat: {train.steps: 150}
   majority: {train.steps: 200}
   flip_flop: {train.steps: 400}
+  # Text is ranked apart. It has the depth and steps of `layouts`, so that every layout fits.
+  needle:
+    model.layers: 6
+    task.train_length: 64
+    train.steps: 1400
+    train.batch_size: 16
+    train.muon_ratio: 1.3
+    tune.lr: null
+    eval.examples: 128
+    eval.lengths: null
 
 hydra:
   sweeper:
     params:
-      task: copy,reverse,sort,repeat,majority,flip_flop
+      task: copy,reverse,sort,repeat,majority,flip_flop,needle
       seed: range(3)
 
 grids:
-  - scheme: [alibi, cope, deltanet, fire, forget_gate, hard_alibi, inkling, kerple, logit_scaling,
-      nape, nope, partial_rope, path, pope, proportional_rope, rope, rope_nope, sinusoidal,
-      stick_breaking, t5, windowed_bias]
+  - scheme: [alibi, cope, deltanet, fire, forget_gate, hard_alibi, inkling, kerple, lerope,
+      logit_scaling, nape, nope, partial_rope, path, path_fox, pope, proportional_rope, rope,
+      rope_nope, sinusoidal, stick_breaking, t5, windowed_bias]
   - {scheme: mix, scheme.windows: "[8,null]"}
-  - {scheme: learned, scheme.size: 67} # a row for every scored position
+  # A row for every scored position.
+  - {scheme: learned, scheme.size: 67, task: [copy, reverse, sort, repeat, majority, flip_flop]}
+  - task: needle
+    scheme: [learned, cohere2, gemma3, gpt_oss, llama4, qwen3_next, sliding_window, smollm3, swan]
 
 claims:
   - claim: NAPE, half ALiBi's heads and half NoPE's, beats both.

@@ -40,7 +40,7 @@ def _choices(experiment: Experiment, layers: list[Layer], grid: Grid) -> Iterato
     for names in product(*(axis.values for axis in choosing)):
         picked = {axis.key: name for axis, name in zip(choosing, names, strict=True)}
         files = experiment.files | picked
-        if not precedence.belongs_in(precedence.grids_of(layers), grid, files.get("scheme", "")):
+        if grid not in precedence.grids_for(precedence.grids_of(layers), files):
             continue
         for axis in _choosing(precedence.winning_axes(layers, grid, str(files.get("task")))):
             if axis not in choosing:

@@ -29,14 +29,20 @@ def grids_of(layers: Sequence[Layer]) -> list[Grid]:
     return next((layer.grids for layer in reversed(layers) if layer.grids), [[]])
 
 
-def belongs_in(grids: Sequence[Grid], grid: Grid, scheme: str) -> bool:
-    """A scheme that is chosen later runs in the grids that name it. If none does, in all."""
+def _names(grid: Grid, group: str) -> list[str]:
+    return [name for axis in grid if axis.key == group for name in axis.values]
 
-    def schemes(own: Grid) -> list[str]:
-        return [name for axis in own if axis.key == "scheme" for name in axis.values]
 
-    is_named = any(scheme in schemes(each) for each in grids)
-    return not is_named or not schemes(grid) or scheme in schemes(grid)
+def grids_for(grids: Sequence[Grid], files: Mapping[str, str]) -> Sequence[Grid]:
+    """A scheme that is chosen later runs in the grids that name it, or in all if none does.
+
+    Among those grids, the same holds for a task.
+    """
+    for group in ("scheme", "task"):
+        chosen = files.get(group)
+        if any(chosen in _names(grid, group) for grid in grids):
+            grids = [grid for grid in grids if chosen in (_names(grid, group) or [chosen])]
+    return grids
 
 
 def winning_axes(
