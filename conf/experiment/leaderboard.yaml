@@ -1,6 +1,6 @@
 # @package _global_
 description: Every scheme on algorithms and on text; yours can enter
-question: Which scheme does best on inputs up to four times the training length?
+question: Which scheme does best past the training length, on algorithms and on text?
 answered_by: ranking
 
 model: {layers: 3}
@@ -35,14 +35,15 @@ hydra:
       seed: range(3)
 
 grids:
-  - scheme: [alibi, cope, deltanet, fire, forget_gate, hard_alibi, inkling, kerple, lerope,
-      logit_scaling, nape, nope, partial_rope, path, path_fox, pope, proportional_rope, rope,
-      rope_nope, sinusoidal, stick_breaking, t5, windowed_bias]
+  - scheme: [alibi, cope, deltanet, fire, forget_gate, hard_alibi, inkling, kerple, logit_scaling,
+      nape, nope, partial_rope, path, pope, proportional_rope, rope, rope_nope, sinusoidal,
+      stick_breaking, t5, windowed_bias]
   - {scheme: mix, scheme.windows: "[8,null]"}
   # A row for every scored position.
-  - {scheme: learned, scheme.size: 67, task: [copy, reverse, sort, repeat, majority, flip_flop]}
+  - {scheme: learned, scheme.size: 67, task: &algorithms [copy, reverse, sort, repeat, majority, flip_flop]}
   - task: needle
-    scheme: [learned, cohere2, gemma3, gpt_oss, llama4, qwen3_next, sliding_window, smollm3, swan]
+    scheme: [learned, lerope, path_fox, cohere2, gemma3, gpt_oss, llama4, qwen3_next,
+      sliding_window, smollm3, swan]
 
 claims:
   - claim: NAPE, half ALiBi's heads and half NoPE's, beats both.
@@ -50,10 +51,26 @@ claims:
     metric: unseen
     group: {scheme: nape}
     against: {scheme: [nope, alibi]}
+    where: {task: *algorithms}
     direction: higher
   - claim: Scaling the logits with the length helps NoPE.
     source: *ours
     metric: unseen
     group: {scheme: logit_scaling}
     against: {scheme: nope}
+    where: {task: *algorithms}
+    direction: higher
+  - claim: On text, windows in every layer keep their loss, where RoPE's rises.
+    source: &large SWAN-GPT, arXiv 2504.08719
+    metric: loss_rise
+    group: {scheme: sliding_window}
+    against: {scheme: rope}
+    where: {task: needle}
+    direction: lower
+  - claim: On text, a global NoPE layer between the windows retrieves more.
+    source: *large
+    metric: unseen
+    group: {scheme: swan}
+    against: {scheme: sliding_window}
+    where: {task: needle}
     direction: higher

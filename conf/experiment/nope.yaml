@@ -1,6 +1,6 @@
 # @package _global_
-description: The NoPE paper's comparison; six tuned schemes, nine tasks
-question: Does NoPE rank first beyond the training length, as its paper found?
+description: The NoPE paper's comparison; six tuned schemes, ten tasks
+question: Does NoPE do best beyond the training length, as its paper found?
 
 model: {layers: 3, head_size: 32}
 train: {batch_size: 32, muon_ratio: 2}
@@ -22,36 +22,45 @@ per_task:
   sort: {task.train_length: 8, train.steps: 1300}
   parity: {train.steps: 700}
   scan: {train.steps: 1100}
+  # Its own recipe, with nothing tuned.
+  addition_unpadded: {train.batch_size: 48, train.muon_ratio: 3, tune.lr: null, tune.scheme: null}
 
 hydra:
   sweeper:
     params:
       scheme: nope,t5,alibi,partial_rope,rope,sinusoidal
-      task: copy,copy_twice,reverse,repeat,repeat_twice,repeat_replaced,sort,parity,scan
+      task: copy,copy_twice,reverse,repeat,repeat_twice,repeat_replaced,sort,parity,scan,addition_unpadded
       seed: range(5)
 
+# The score weighs task families equally, so that the three repeat tasks count once.
 claims:
-  - claim: NoPE ranks first beyond the training length.
+  - claim: NoPE does best beyond the training length.
     source: &paper Kazemnejad et al. 2023, arXiv 2305.19466
+    metric: score
+    group: {scheme: nope}
+    against: {scheme: [t5, alibi, partial_rope, sinusoidal]}
+    direction: higher
+  - claim: NoPE ranks first by the paper's measure, which weighs tasks equally.
+    source: *paper
     metric: mrr
     group: {scheme: nope}
     against: {scheme: [t5, alibi, partial_rope, sinusoidal]}
     direction: higher
   - claim: NoPE beats RoPE, full or 25%.
     source: *paper
-    metric: unseen
+    metric: score
     group: {scheme: nope}
     against: {scheme: [rope, partial_rope]}
     direction: higher
   - claim: NoPE, T5 and ALiBi beat rotary and absolute encodings.
     source: *paper
-    metric: unseen
+    metric: score
     group: {scheme: [nope, t5, alibi]}
     against: {scheme: [rope, partial_rope, sinusoidal]}
     direction: higher
   - claim: NoPE and T5 beat ALiBi.
     source: *paper
-    metric: unseen
+    metric: score
     group: {scheme: [nope, t5]}
     against: {scheme: alibi}
     direction: higher
@@ -77,3 +86,8 @@ references:
     scores: {nope: 0.23, t5: 0.24, alibi: 0.17, partial_rope: 0.08, sinusoidal: 0.02}}
   - {source: *paper, where: {task: scan},
     scores: {nope: 0.80, t5: 0.80, alibi: 0.44, partial_rope: 0.28, sinusoidal: 0.06}}
+  # Read from the curves in its showcase.pdf. Its sums start at the most significant digit.
+  - {source: *paper, where: {task: addition_unpadded}, between: [8, 8],
+    scores: {nope: 0.93, t5: 0.92, alibi: 0.93, partial_rope: 0.95, sinusoidal: 0.94}}
+  - {source: *paper, where: {task: addition_unpadded}, between: [9, 9],
+    scores: {nope: 0.83, t5: 0.78, alibi: 0.88, partial_rope: 0.01, sinusoidal: 0.05}}

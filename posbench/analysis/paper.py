@@ -23,7 +23,7 @@ def table(study: Study, summary: pd.DataFrame, names: dict[Key, str]) -> pd.Data
     scores = frame["unseen_loss"].where(frame["metric"] == LOSS, frame["unseen"])
     seeds = scores.groupby([frame[column] for column in CELL], sort=False)
     cells = summary.assign(
-        **frame[["role", "test", "sees_later"]],
+        **frame[["role", "test", "retrieval", "sees_later"]],
         name=summary["variant"].map(names),
         metric=[metric.unseen for metric in frame["metric"][summary.index]],
         mean=seeds.transform("mean").round(10),

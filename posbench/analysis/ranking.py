@@ -78,6 +78,7 @@ def _rows(study: Study, rivals: pd.DataFrame) -> list[dict[str, Any]]:
             **learning(runs),
             "paper_mrr": _paper_figure(study, variant, is_only_variant),
             "role": first["role"],
+            "retrieval": first["retrieval"],
         }
         for measure in RANKED_BY:
             row |= _mean_over_families(runs, tasks, measure).columns(measure)

@@ -13,29 +13,38 @@ from posbench.records import Evaluation, Run, digest
 
 COLUMNS = [
     *("task", "variant", "metric", "lengths", "reference", "mean", "low", "high", "seeds"),
-    *("tolerance", "matches", "source", "task_setting", "scheme"),
+    *("tolerance", "matches", "source", "task_setting", "scheme", "train_length", "size"),
 ]
+
+
+def _mean(values: list[float | None]) -> float:
+    return float(np.array(values or [None], dtype=float).mean())
 
 
 def _score(reference: Reference, run: Run, scored: Evaluation) -> float:
     """NaN unless every length in the range has a score."""
     low, high = reference.between or (run.seen_lengths[-1] + 1, np.inf)
-    values = [getattr(s, reference.metric) for s in scored.scores if low <= s.length <= high]
-    return float(np.array(values or [None], dtype=float).mean())
+    scores = [score for score in scored.scores if low <= score.length <= high]
+    if reference.metric == "perplexity":
+        return float(np.exp(_mean([score.text_loss or score.loss for score in scores])))
+    return _mean([getattr(score, reference.metric) for score in scores])
 
 
 def _rows(study: Study, reference: Reference, sweeps: set[str]) -> Iterator[dict[str, Any]]:
     """Only the runs of the sweeps that state it, since another's may have another protocol."""
     is_own = study.listed_by(sweeps) & ~study.frame["departs"] & ~study.frame["superseded"]
+    frame = study.frame.assign(size=study.sizes())
     for scheme, theirs in reference.scores.items():
-        runs = study.frame[is_own & study.having(reference.where | {"scheme": scheme})]
+        runs = frame[is_own & study.having(reference.where | {"scheme": scheme})]
         for _, seeds in runs.groupby(CELL, sort=False):
             scores = np.array([_score(reference, *study.records[i]) for i in seeds.index])
-            ours = estimate(scores, (0, 1))
+            ours = estimate(scores, None if reference.metric == "perplexity" else (0, 1))
             is_judged = reference.tolerance and not np.isnan(ours.mean)
             is_near = round(abs(ours.mean - theirs), 10) <= (reference.tolerance or 0)
             yield {
-                **seeds.iloc[0][["task", "variant", "task_setting", "scheme"]],
+                **seeds.iloc[0][
+                    ["task", "variant", "task_setting", "scheme", "train_length", "size"]
+                ],
                 **reference.model_dump(include={"metric", "tolerance", "source"}),
                 **dict(zip(("mean", "low", "high"), ours, strict=True)),
                 "lengths": " to ".join(map(str, dict.fromkeys(reference.between or ["unseen"]))),

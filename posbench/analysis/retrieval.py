@@ -51,7 +51,10 @@ def _row(scores: pd.DataFrame, trained: int, longest: int) -> dict[str, Any]:
 
 
 def table(study: Study, by_length: pd.DataFrame) -> pd.DataFrame:
-    """A row for each task setting and variant, at its longest length, best retrieval first."""
+    """A row for each task setting and variant, at its longest length.
+
+    Those that keep their loss in the mean come first, and within each part the best retrieval.
+    """
     with_facts = by_length.dropna(subset="text_loss")["task_setting"]
     unsound = study.frame["variant"][study.frame["sees_later"]]
     own = by_length[
@@ -64,5 +67,7 @@ def table(study: Study, by_length: pd.DataFrame) -> pd.DataFrame:
             rows.append(dict(scores.iloc[0][names]) | _row(scores, trained, longest))
     if not rows:
         return pd.DataFrame(columns=names)
-    order = {"task_setting": True, "length": False, "retrieved": False, "loss_rise": True}
-    return pd.DataFrame(rows).sort_values(list(order), ascending=list(order.values()))
+    found = pd.DataFrame(rows)
+    found["keeps_loss"] = found["loss_rise"] <= KEPT_WITHIN
+    order = ["task_setting", "length", "keeps_loss", "retrieved", "loss_rise"]
+    return found.sort_values(order, ascending=[True, False, False, False, True])

@@ -21,7 +21,7 @@ from posbench.records.results import Results
 from posbench.records.variants import Key
 
 CELL = ["task_setting", "variant"]  # the rows that may be averaged: they differ only in the seed
-RANKED_APART = ["role", "assisted", "test"]  # variants are rivals only if they agree in these
+RANKED_APART = ["role", "assisted", "test", "retrieval"]  # runs are rivals only if alike in these
 RANKED_BY = ["score", "token_accuracy"]  # the measures that a report can rank by
 METRICS = [*RANKED_BY, "seen", "unseen", "seen_loss", "unseen_loss", "reach"]
 DIVERGENCES = ["divergence", "example_divergence"]
@@ -89,6 +89,12 @@ class Study:
     def listed_by(self, sweeps: set[str]) -> pd.Series:
         listed = [bool(self.entries[index].sweeps & sweeps) for index in self.frame.index]
         return pd.Series(listed, self.frame.index)
+
+    def sizes(self) -> pd.Series:
+        """Each row's size, such as "width=128", by the settings that vary on its task."""
+        rows, tasks = self.rows(), list(self.frame["task"])
+        keys = flat.distinguishing_keys(rows, tasks, ["task.train_length", *flat.BUDGET])
+        return pd.Series([str(Key.of("", row, keys)) for row in rows], self.frame.index)
 
     def metric(self, task: Key) -> Metric:
         return self.frame["metric"][self.frame["task_setting"] == task].iloc[0]
@@ -160,6 +166,13 @@ def _measures(entries: list[Entry], records: list[tuple[Run, Evaluation]]) -> li
     return measured
 
 
+def _is_retrieval(results: Results, frame: pd.DataFrame) -> pd.Series:
+    """Whether each row's task is one of facts in text. A run that diverged does not tell."""
+    scored = results.scored()
+    with_facts = {run.run for run, each in scored if any(s.by_depth for s in each.scores)}
+    return frame["task"].isin(frame["task"][frame["run"].isin(with_facts)])
+
+
 def _row(entry: Entry, names: naming.Names, run: Run) -> dict[str, Any]:
     return {
         "run": run.run,
@@ -202,6 +215,7 @@ def build(results: Results, with_superseded: bool = False) -> Study:
         rows.append(_row(entry, names, run) | _divergences(results, run) | measures | standing)
     frame = pd.DataFrame(rows).astype(dict.fromkeys([*METRICS, "standing", *DIVERGENCES], float))
     frame = frame.astype({"learned": "boolean", "reach_capped": "boolean"})
+    frame["retrieval"] = _is_retrieval(results, frame)
     frame["loss_rise"] = frame["unseen_loss"] - frame["seen_loss"]
     # A check may catch it on some seeds alone.
     frame["sees_later"] = frame.groupby(CELL, sort=False)["sees_later"].transform("any")

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from posbench.validation import Fraction, Length, Positive, Settings
+from posbench.validation import Length, NonNegative, Positive, Settings
 
 # Dotted settings, each with the value or the list of values that a run must have.
 Selector = dict[str, Any]
@@ -45,8 +45,14 @@ class Reference(Settings):
     """Scores from elsewhere, by scheme, to stand beside those of the runs in `where`."""
 
     source: Annotated[str, Field(min_length=1)]
-    metric: Literal["exact_match", "token_accuracy"] = "exact_match"
+    metric: Literal["exact_match", "token_accuracy", "perplexity"] = "exact_match"
     between: tuple[Length, Length] | None = None  # by default, the unseen lengths
     where: Selector = Field(default_factory=dict)
-    scores: Annotated[dict[str, Fraction], Field(min_length=1)]
+    scores: Annotated[dict[str, NonNegative], Field(min_length=1)]
     tolerance: Positive | None = None  # within which the mean over seeds counts as a match
+
+    @model_validator(mode="after")
+    def _holds_shares(self) -> Self:
+        if self.metric != "perplexity" and max(self.scores.values()) > 1:
+            raise ValueError(f"scores of {self.metric} should be from 0 to 1")
+        return self

@@ -39,7 +39,7 @@ def grids_for(grids: Sequence[Grid], files: Mapping[str, str]) -> Sequence[Grid]
     Among those grids, the same holds for a task.
     """
     for group in ("scheme", "task"):
-        chosen = files.get(group)
+        chosen = files.get(group, "")
         if any(chosen in _names(grid, group) for grid in grids):
             grids = [grid for grid in grids if chosen in (_names(grid, group) or [chosen])]
     return grids

@@ -65,14 +65,16 @@ def spikes(run: Run) -> int:
 
 
 def means(trained: range, scores: list[Score]) -> dict[str, float | None]:
+    """For facts in text, the losses are the text's, and the accuracies are the facts'."""
     seen = [score for score in scores if score.length in trained]
     unseen = [score for score in scores if score.length > trained[-1]]
+    loss = "loss" if all(score.text_loss is None for score in scores) else "text_loss"
     return {
         "seen": _mean(seen, "exact_match"),
         "unseen": _mean(unseen, "exact_match"),
         "token_accuracy": _mean(unseen, "token_accuracy"),
-        "seen_loss": _mean(seen, "loss"),
-        "unseen_loss": _mean(unseen, "loss"),
+        "seen_loss": _mean(seen, loss),
+        "unseen_loss": _mean(unseen, loss),
     }
 
 

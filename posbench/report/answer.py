@@ -155,16 +155,16 @@ def _to_claim(study: Study, tables: Tables, asked: Question, names: Names) -> An
     return None
 
 
-def _from_retrieval(study: Study, tables: Tables, names: Names) -> Answer | None:
+def _retrieval_rows(study: Study, tables: Tables) -> pd.DataFrame:
+    """Those of the main variants."""
+    rows = tables.get("retrieval", pd.DataFrame(columns=["variant"]))
+    return rows[rows["variant"].isin(study.main().frame["variant"])]
+
+
+def _from_retrieval(study: Study, rows: pd.DataFrame, names: Names) -> Answer | None:
     """Where facts in text are all that was run."""
     tasks = study.main().frame["task_setting"].unique()
-    if "retrieval" not in tables or len(tasks) > 1:
-        return None
-    rows = tables["retrieval"]
-    rows = rows[
-        (rows["task_setting"] == tasks[0]) & rows["variant"].isin(study.main().frame["variant"])
-    ]
-    if rows.empty:
+    if len(tasks) > 1 or rows.empty or (rows := rows[rows["task_setting"] == tasks[0]]).empty:
         return None
     text = retrieval.in_words(rows, names)
     return Answer(text, "retrieval", tasks[0], list(rows["variant"]), retrieval.QUESTION)
@@ -174,11 +174,15 @@ def answer(
     study: Study, tables: Tables, focus: Sequence[Key], found: Standing | None, names: Names
 ) -> Answer:
     """A focus or a choice among the runs asks a question of its own."""
-    by_scores = _from_scores(study, focus, found)
+    by_scores, on_text = _from_scores(study, focus, found), _retrieval_rows(study, tables)
+    if found and len(on_text):
+        by_scores = replace(
+            by_scores, text=by_scores.text + retrieval.in_brief(on_text, names, focus)
+        )
     if focus:
         question = f"How does {listed(names[each] for each in focus)} compare with the others?"
         return replace(by_scores, question=question)
-    by_retrieval = _from_retrieval(study, tables, names)
+    by_retrieval = _from_retrieval(study, on_text, names)
     if study.chosen:
         return by_retrieval or replace(by_scores, question=WHICH_OF_THESE)
     asked = _asked(study)

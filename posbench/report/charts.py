@@ -40,7 +40,7 @@ def data(report: Report) -> dict[str, Any]:
                 "curves": curves,
             }
         )
-    pairs = report.table("head_to_head")
+    pairs = report.table("head_to_head").drop_duplicates(["variant", "against"])
     keys = [
         f"{places[a]},{places[b]}" for a, b in zip(pairs["variant"], pairs["against"], strict=True)
     ]

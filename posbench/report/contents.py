@@ -11,6 +11,7 @@ from posbench.analysis import (
     comparisons,
     head_to_head,
     numeric,
+    orders,
     ranking,
     references,
     retrieval,
@@ -33,6 +34,7 @@ NAMES = [
     *verdicts.COLUMNS,
     *("ranking", "paper_table", "summary", "by_length", "lengths", "by_step", "tuning", "sweeps"),
     *("head_to_head", "attention", "references", "comparisons", "retrieval", "by_depth"),
+    "orders",
 ]
 
 
@@ -83,6 +85,9 @@ class Report:
             "sweeps": lambda: numeric.sweeps(self.table("summary")),
             "attention": lambda: scores.attention(study),
             "references": lambda: references.table(study),
+            "orders": lambda: orders.table(
+                study, self.table("by_length"), self.table("references")
+            ),
             "comparisons": lambda: comparisons.table(study, self.focus),
         }
         return makers[name]()

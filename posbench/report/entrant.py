@@ -24,7 +24,7 @@ def _first_error(scores: pd.DataFrame) -> str:
 
 
 def by_task(study: Study, summary: pd.DataFrame, by_length: pd.DataFrame, found: Standing) -> View:
-    rivals, rows = summary[summary["variant"].isin(found.pairs["against"])], []
+    rivals, rows = summary[summary["variant"].isin(found.every_rival)], []
     for own in summary[summary["variant"] == found.subject].itertuples():
         is_loss = study.metric(own.task_setting) is LOSS
         measure = LOSS.unseen if is_loss else study.ranked_by

@@ -125,6 +125,8 @@ def sketches(report: Report) -> Iterator[Sketch]:
     yield from _rankings(report)
     sources = report.table("references").groupby(["source", "metric"], sort=False)
     for number, ((_, metric), rows) in enumerate(sources):
+        if metric == "perplexity":  # only its order compares
+            continue
         labels = [
             f"{report.names[r.variant]}, {r.task_setting} at {r.lengths}" for r in rows.itertuples()
         ]

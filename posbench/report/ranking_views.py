@@ -63,12 +63,14 @@ def _over_which_tasks(runs: pd.DataFrame) -> str:
 
 def ranking(study: Study, table: pd.DataFrame) -> list[View]:
     views, runs, measure = [], dict(list(study.frame.groupby(RANKED_APART))), study.ranked_by
-    for (role, assisted, test), rivals in contested(table).groupby(RANKED_APART):
-        apart = [ROLES[role], "task-assisted" if assisted else "", str(test)]
+    for group, rivals in contested(table).groupby(RANKED_APART):
+        role, assisted, test, is_retrieval = group
+        apart = ["by retrieval" if is_retrieval else "", ROLES[role]]
+        apart += ["task-assisted" if assisted else "", str(test)]
         title = ", ".join(filter(None, ["Ranking beyond the training length", *apart]))
         has_tiers = bool(rivals[f"{measure}_low"].notna().any())
         rows = [_row(row, measure, has_tiers) for row in rivals.itertuples()]
-        note = [MEANINGS[measure], _over_which_tasks(runs[role, assisted, test])]
+        note = [MEANINGS[measure], _over_which_tasks(runs[group])]
         note += [TIERS, SOLVED, MEAN_RANK] if has_tiers else [SOLVED, MEAN_RANK]
         views.append(of_rows(title, rows, note=" ".join(note)))
     return views

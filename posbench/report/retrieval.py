@@ -1,6 +1,6 @@
 """Facts in text, as people read them: a table, a few sentences and two figures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -84,6 +84,23 @@ def in_words(table: pd.DataFrame, names: Names) -> str:
         if chosen.any():
             sentences.append(f"{what}: {listed(rows['variant'][chosen].map(names))}.")
     return " ".join(sentences)
+
+
+def in_brief(table: pd.DataFrame, names: Names, focus: Sequence[Key]) -> str:
+    """A sentence to follow a ranking's: on the focus, or else on who does both."""
+    rows = _groups(table)[0]
+    first = rows.iloc[0]
+    opening = f" On text at {first.length / first.train_length:g} times the training length,"
+    if not focus:
+        both = rows[(rows[["seeds_keeping_loss", "seeds_retrieving"]].min(axis=1) == rows["seeds"])]
+        text = f"{opening} {len(both)} of {len(rows)} keep their loss and still retrieve"
+        return text + (f": {listed(both['variant'].map(names))}." if len(both) else ".")
+    for row in rows[rows["variant"].isin(focus)].dropna(subset="loss_rise").itertuples():
+        return (
+            f"{opening} the loss of {names[row.variant]} rises by {row.loss_rise:.2f}, and it "
+            f"retrieves {row.retrieved:.0%} of the facts."
+        )
+    return ""
 
 
 def _loss_against_retrieval(rows: pd.DataFrame, names: Names, colours: Colours) -> Figure:

@@ -29,6 +29,7 @@ class Standing:
     value: float  # of the measure that the report ranks by; NaN for text, or if it lacks a task
     place: int
     count: int  # of the variants that have a value
+    every_rival: set[Key]  # in any of its rankings
 
     @classmethod
     def of(
@@ -48,7 +49,8 @@ class Standing:
         own = own.sort_values("against", key=lambda rivals: rivals.map(places))
         values = tables["ranking"].merge(group).set_index("variant")[by]
         place = 1 + int((values > values[subject]).sum())
-        return cls(subject, own, names, values[subject], place, values.count())
+        every_rival = set(pairs["against"][pairs["variant"] == subject])
+        return cls(subject, own, names, values[subject], place, values.count(), every_rival)
 
     @property
     def name(self) -> str:

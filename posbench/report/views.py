@@ -138,7 +138,7 @@ def _scores(row: pd.Series, metric: Metric) -> dict[str, str]:
 
 
 def best_first(study: Study, summary: pd.DataFrame) -> BestFirst:
-    table = summary.assign(**study.frame[["metric", "role", "test", "sees_later"]])
+    table = summary.assign(**study.frame[["metric", "role", "test", "retrieval", "sees_later"]])
     sound = 1 - table["seeds_diverged"] / table["seeds"]
     table = table.assign(whole=table["unseen"] * sound, sound=sound)
     by = ["sees_later", *RANKED_APART, "whole", "sound", "unseen_loss"]
@@ -328,6 +328,22 @@ def references(study: Study, table: pd.DataFrame) -> list[View]:
         ]
         limits = " or ".join(f"{each:g}" for each in sorted(set(own["tolerance"].dropna())))
         note = f"A match is a mean within {limits} of theirs." if limits else ""
+        if metric == "perplexity":
+            note = "Ours is of bytes, and of other text, so compare the order and not the values."
         title = f"{metric.replace('_', ' ').capitalize()} beside {source}"
         views.append(of_rows(title, rows, 3, note=note))
+    return views
+
+
+def orders(study: Study, table: pd.DataFrame) -> list[View]:
+    views = []
+    for (task, measure), own in table.groupby(["task", "measure"], sort=False):
+        lengths = sorted(set(own["lengths"]), key=lambda text: (len(text), text))
+        rows = []
+        for (size, against), cells in own.groupby(["size", "against"], sort=False):
+            values = cells.groupby("lengths")["spearman"].first().reindex(lengths)
+            rows.append({"size": size or EMPTY, "against": against, **values.map(number)})
+        title = f"{task}: how far the order of the schemes holds, by {measure.replace('_', ' ')}"
+        note = "Spearman's coefficient, at multiples of the training length. 1 is the same order."
+        views.append(of_rows(title, rows, 2, note=note))
     return views
