@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from posbench.api import load_model, load_results, load_table, run
+    from posbench.model.attention import Attention
     from posbench.schemes.base import Scheme, ShortConvolution, blockwise, in_blocks
     from posbench.tasks.base import Task, TokenTask
 
 __all__ = [
+    "Attention",
     "Scheme",
     "ShortConvolution",
     "Task",
@@ -24,6 +26,7 @@ __all__ = [
 # Imported on first use, so that `--help` and `report` never pay for torch, and so that
 # `python -m posbench` can see to its path first.
 _HOMES = {
+    "Attention": "model.attention",
     **dict.fromkeys(["load_model", "load_results", "load_table", "run"], "api"),
     **dict.fromkeys(["Scheme", "ShortConvolution", "blockwise", "in_blocks"], "schemes.base"),
     **dict.fromkeys(["Task", "TokenTask"], "tasks.base"),

@@ -12,6 +12,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rich.filesize import decimal
+
 from posbench import terminal
 from posbench.arguments import Place, checked, folder
 from posbench.errors import BadInput, NotApplicable, RunsFailed, choose
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from posbench.training.trained import TrainedModel
 
 MOST_JOBS = 4096
+VERIFIED_RUNS = 4
 Overrides = str | Iterable[str]  # one string is split as a shell would
 
 
@@ -174,6 +177,49 @@ def remove(dir: Place, settings: Overrides, yes: bool = False) -> bool:
         return yes or terminal.confirm(console, question)
 
     return removal.remove(folder(dir), _words(settings), confirm, console)
+
+
+@checked
+def pack(dirs: Place | Iterable[Place], out: Place | None = None) -> Path:
+    """Write the records, the experiment and the plug-ins into one zip file, and return its path."""
+    from posbench.records import packs, published
+
+    if not (places := _places(dirs)):
+        raise BadInput("Name a folder to pack.")
+    target = Path(published.name_of(places[-1]) + published.ZIP) if out is None else folder(out)
+    results, files = packs.write(places, target)
+    console, size = terminal.stdout(), decimal(target.stat().st_size)
+    terminal.say(console, f"Packed {len(results.runs)} runs into {target} ({size}).")
+    if files:
+        terminal.say(console, f"It also holds {', '.join(files)}.", wrap=True)
+    terminal.say(console, f"\nNext: posbench verify {shlex.quote(str(target))}")
+    return target
+
+
+@checked
+def verify(
+    file: Place,
+    runs: int = VERIFIED_RUNS,
+    yes: bool = False,
+    *,
+    config_dir: Place | None = None,
+    task_path: Place | None = None,
+) -> bool:
+    """Whether a sample of a pack's runs gives the stored scores when it is trained again.
+
+    Before it runs the pack's plug-ins it lists them and asks, unless `yes`.
+    """
+    from posbench.sweep import verify
+
+    if runs < 1:
+        raise BadInput(f"runs={runs} should be at least 1.")
+    console, moved = terminal.stdout(), {"path": str(task_path)} if task_path else {}
+
+    def confirm(question: str) -> bool:
+        return yes or terminal.confirm(console, question)
+
+    own = None if config_dir is None else folder(config_dir)
+    return verify.verify(folder(file), runs, own, moved, confirm, console)
 
 
 @checked

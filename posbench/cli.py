@@ -22,6 +22,8 @@ Examples:
   posbench eval results/quick 'eval.lengths=[40,80]' eval.extension=none,yarn
   posbench show task=addition scheme=rope positions=coupled
   posbench check scheme=mine --config-dir my_conf
+  posbench run task=file task.path=pairs.csv scheme=nope,rope
+  posbench pack results/quick --out entry.zip
 """
 
 app = typer.Typer(
@@ -133,7 +135,7 @@ def report(
         list[Path] | None,
         typer.Argument(
             metavar="[DIR]...",
-            help="Folders, or published:NAME. By default the newest sweep in results/.",
+            help="Folders, packs or published:NAME. By default the newest sweep in results/.",
         ),
     ] = None,
     out: Annotated[
@@ -187,6 +189,41 @@ def remove(
     if not api.remove(folder, settings, yes):
         typer.echo("\nNothing was removed. To remove them without the question, add --yes.")
         raise typer.Exit(1)
+
+
+@app.command()
+def pack(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", parser=_folder, help="Folders or packs.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.zip", parser=_folder, help="By default named after DIR."),
+    ] = None,
+) -> None:
+    """Put records, experiment and plug-ins into one file to share."""
+    api.pack(folders, out)
+
+
+@app.command()
+def verify(
+    file: Annotated[Path, typer.Argument(metavar="FILE.zip", parser=_folder, help="A pack.")],
+    runs: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many to train again.")
+    ] = api.VERIFIED_RUNS,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Run its code without asking.")] = False,
+    config_dir: ConfigDir = None,
+    task_path: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", parser=_folder, help="The data that its runs read."),
+    ] = None,
+) -> None:
+    """Train some of a pack's runs again, and compare their scores.
+
+    It lists the pack's plug-ins, and asks before it runs them.
+    """
+    agrees = api.verify(file, runs, yes, config_dir=config_dir, task_path=task_path)
+    raise typer.Exit(0 if agrees else 1)
 
 
 @app.command("eval")

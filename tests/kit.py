@@ -16,7 +16,7 @@ from posbench.analysis import study
 from posbench.config import request
 from posbench.config.catalog import Catalog
 from posbench.config.composer import Composer
-from posbench.records import results
+from posbench.records import packs, results
 from posbench.records.entries import entry_of, with_entries
 from posbench.report.contents import compile_report
 from posbench.schemes.base import Positions, Setup
@@ -32,7 +32,8 @@ ALL_SCHEMES = sorted(CATALOG.files("scheme"))
 DEPTHS = {"cohere2": 4, "gemma3": 6, "llama4": 4, "qwen3_next": 4, "smollm3": 4, "swan": 4}
 SCHEMES = sorted({*ALL_SCHEMES} - {*DEPTHS, "hf"})  # those that two layers can hold
 DEEP_LAYOUTS = [(f"scheme={name}", f"model.layers={depth}") for name, depth in DEPTHS.items()]
-TASKS = sorted(CATALOG.files("task"))
+ALL_TASKS = sorted(CATALOG.files("task"))
+TASKS = sorted({*ALL_TASKS} - {"file"})  # those that need no data
 CPU = torch.device("cpu")
 TINY = [
     "model=tiny",
@@ -207,6 +208,11 @@ def sweep_of(pairs, claims=(), command=("run",), **stated):
 
 def results_of(pairs, claims=(), **stated):
     return results.of_records([sweep_of(pairs, claims, **stated), *chain(*pairs)])
+
+
+def pack(found, folder):
+    """As a published sweep."""
+    records.write_bytes(Path(folder, records.PACKED), packs.records_text(found))
 
 
 def report_of(pairs, focus=None, **stated):

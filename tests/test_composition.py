@@ -213,6 +213,11 @@ def test_each_run_of_a_grid_is_what_it_would_be_alone():
             "scheme=a",
             {("a", "copy", 7)},
         ),
+        (
+            "grids: [{task: copy, train.steps: 7}, {task: sort, train.steps: 9}]",
+            "scheme=a task=sort",
+            {("a", "sort", 9)},
+        ),
         ("task: copy\ngrids: [{train.steps: 7}]", "scheme=a train.steps=8", {("a", "copy", 8)}),
     ],
 )

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kit import CPU, TINY, job, plug_in, report_of, seeds, store, weights, write
+from kit import CPU, TINY, job, pack, plug_in, report_of, seeds, store, weights, write
 
 from posbench import load_results, load_table, records
-from posbench.records.results import load, pack
+from posbench.records.results import load
 from posbench.report import mistakes
 from posbench.training.evaluation import evaluate, greedy
 from posbench.training.loop import Trainer

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from kit import assembled, component, job, make_plan, write
+from kit import assembled, component, job, make_plan, report_of, seeds, synthetic, write
 
-from posbench import load_table
+from posbench import load_table, records
 from posbench.analysis import retrieval, study
 from posbench.errors import BadInput
 from posbench.report.contents import Report
@@ -122,3 +122,64 @@ def test_a_wrong_recipe_is_refused(tmp_path, recipe, reason):
     task = f"_target_: posbench.tasks.copy.Copy\nrecipe: {recipe}"
     with pytest.raises(BadInput, match=reason):
         make_plan("task=mine", config_dir=write(tmp_path, {"task/mine.yaml": task}))
+
+
+def with_facts(scheme, seed, retrieved, loss, trained=4, **more):
+    """A made-up needle run, with these at every length past training."""
+    more["task.train_length"] = trained
+    run, scored = synthetic(
+        scheme, "needle", seed, retrieved, lengths=[trained, 2 * trained], **more
+    )
+    scores = [
+        each.model_copy(update={"text_loss": text_loss, "by_depth": [each.exact_match]})
+        for each, text_loss in zip(scored.scores, (1, loss), strict=True)
+    ]
+    return run, scored.model_copy(update={"scores": scores})
+
+
+def test_text_is_ranked_apart_from_the_algorithms_and_its_claims_are_on_the_texts_loss():
+    on_text = {"nope": (0.99, 2.0), "alibi": (0.5, 1.0), "swan": (0.95, 1.05)}
+    text = [
+        with_facts(name, n, a, b + n / 99) for name, (a, b) in on_text.items() for n in range(3)
+    ]
+    algorithms = [*seeds("nope", 0.2), *seeds("alibi", 0.6)]
+    claim = {"claim": "c", "metric": "loss_rise", "direction": "lower", "where": {"task": "needle"}}
+    claim |= {"group": {"scheme": "alibi"}, "against": {"scheme": "nope"}}
+    asked = records.Question(text="Which?", claim=None)
+    report = report_of(algorithms + text, claims=[claim], question=asked)
+    ranking = report.table("ranking")
+    assert list(ranking["scheme"]) == ["alibi", "nope", "nope", "swan", "alibi"]
+    assert list(ranking["score"][:2]) == list(report_of(algorithms).table("ranking")["score"])
+    assert list(report.table("retrieval")["scheme"]) == ["swan", "alibi", "nope"]
+    assert report.table("claims")["effect"][0] == pytest.approx(-1)
+    assert report.answer.text.endswith("1 of 3 keep their loss and still retrieve: SWAN.")
+    assert "retrieves 50%" in report_of(algorithms + text, "alibi").answer.text
+
+
+def test_orders_are_compared_between_sizes_and_with_a_reference():
+    names = ["alibi", "t5", "rope", "nope"]
+    sizes = [
+        ({}, [1, 2, 3, 4]),
+        ({"model.width": 512}, [4, 3, 2, 1]),
+        ({"trained": 8}, [2, 1, 3, 4]),
+    ]
+    pairs = [
+        with_facts(name, seed, 0.5, loss, **size)
+        for size, losses in sizes
+        for name, loss in zip(names, losses, strict=True)
+        for seed in (0, 1)
+    ]
+    theirs = {
+        "source": "X",
+        "metric": "perplexity",
+        "scores": dict(zip(names, [9, 99, 100, 500], strict=True)),
+    }
+    report = report_of(pairs, references=[theirs])
+    table = report.table("orders").query("measure == 'text_loss'")
+    small = next(size for size in table["against"] if size.startswith("train_length=4"))
+    wide, long = "train_length=4 width=512", small.replace("length=4", "length=8")
+    assert table.set_index(["size", "against"])["spearman"].to_dict() == pytest.approx(
+        {(small, "X"): 1, (wide, "X"): -1, (long, "X"): 0.8, (small, "another seed"): 1}
+        | {(wide, small): -1, (long, small): 0.8, (long, wide): -0.8}
+    )
+    assert report.views["orders"]

@@ -2,10 +2,10 @@ import os
 
 import pandas as pd
 import pytest
-from kit import report_of, results_of, store, synthetic
+from kit import pack, report_of, results_of, store, synthetic
 
 from posbench import load_results, records
-from posbench.records.results import load, of_records, pack
+from posbench.records.results import load, of_records
 from posbench.report import export
 
 CONTRACT = {

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import psutil
 import pytest
-from kit import COMMAND, TINY, plug_in, start, wait_for, weights, write
+from kit import COMMAND, TINY, pack, plug_in, start, wait_for, weights, write
 
 from posbench import load_model, load_results, records
 from posbench.errors import BadInput
-from posbench.records.results import load, pack
+from posbench.records.results import load
 
 SLOW = [*TINY, "scheme=t5", "model.dropout=0.1", "seed=0,1,2", "train.steps=150"]
 SWEEP = ["run", *TINY, "scheme=nope,rope", "seed=0,1", "train.steps=60"]

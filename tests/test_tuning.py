@@ -4,11 +4,11 @@ import shutil
 
 import pandas as pd
 import pytest
-from kit import TINY, make_plan, plug_in, start, store, synthetic, weights, write
+from kit import TINY, make_plan, pack, plug_in, start, store, synthetic, weights, write
 
 from posbench import load_table, records
 from posbench.records import choice
-from posbench.records.results import load, pack
+from posbench.records.results import load
 from posbench.sweep import manifest
 from posbench.sweep.tuning import FIRST_SEED
 

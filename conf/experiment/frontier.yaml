@@ -1,5 +1,5 @@
 # @package _global_
-description: The longest reaches with no task hints, and baselines
+description: The longest reaches with no task-specific position ids
 question: Does the chosen recipe copy longer inputs better than NoPE?
 
 # These recipes were chosen on the long lengths, with seeds 100 and 101.

@@ -4,7 +4,7 @@ Hydra's own file source skips `.yml` files and a header after a byte-order mark,
 limits. This one also gives experiments the header and the keywords that they may leave out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from hydra.plugins.config_source import ConfigResult, ConfigSource
@@ -102,6 +102,10 @@ class Source(ConfigSource):
             self.latest = config
             self._read[config] = self._prepared(config)
         return self._read[config]
+
+    def files_read(self) -> Sequence[str]:
+        """Such as `scheme/rope`."""
+        return sorted(self._read.keys() - {"hydra/config", DEFAULT_VALUES})
 
     def _groups_in(self, config: str, above: tuple[str, ...] = ()) -> Iterator[str]:
         for entry in self.read(config)[0]["defaults"]:

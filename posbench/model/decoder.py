@@ -3,7 +3,9 @@
 Training and scoring call it through shortcuts.py, which gives the same logits with less work.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,14 +18,20 @@ from posbench.model.sparse import SPARSE, LengthScale
 from posbench.schemes.base import Positions, Scheme, returned
 
 
-def _linear(inputs: int, outputs: int, gain: float = 1) -> nn.Linear:
-    linear = nn.Linear(inputs, outputs, bias=False)
-    nn.init.normal_(linear.weight, std=gain * inputs**-0.5)
-    return linear
+def linear(inputs: int, outputs: int, gain: float = 1) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, bias=False)
+    nn.init.normal_(layer.weight, std=gain * inputs**-0.5)
+    return layer
 
 
-def _full_precision(x: Tensor) -> torch.autocast:
-    return torch.autocast(x.device.type, enabled=False)
+def full_precision(x: Tensor) -> AbstractContextManager[Any]:
+    has_autocast = torch.amp.is_autocast_available(x.device.type)
+    return torch.autocast(x.device.type, enabled=False) if has_autocast else nullcontext()
+
+
+def side_by_side(mixed: Tensor, v: Tensor) -> Tensor:
+    """The heads that `Scheme.attend` gave for these values, as (B, T, H·D)."""
+    return returned("attend", mixed, "B, H, T, D", v.shape).transpose(1, 2).flatten(2)
 
 
 def _norm(settings: ModelSettings) -> nn.Module:
@@ -39,13 +47,13 @@ class Block(nn.Module):
         self.head_counts = [settings.heads, settings.key_heads, settings.key_heads]
         residual_gain = 1 if settings.is_t5 else (2 * settings.layers) ** -0.5
         self.mix_norm = _norm(settings)
-        self.qkv = _linear(width, sum(self.head_counts) * size)
+        self.qkv = linear(width, sum(self.head_counts) * size)
         if settings.is_t5:  # its logits are not divided by √D; its queries start that much smaller
             self.qkv.weight.data[: settings.heads * size] *= size**-0.5
-        self.out = _linear(settings.heads * size, width, residual_gain)
+        self.out = linear(settings.heads * size, width, residual_gain)
         self.mlp_norm = _norm(settings)
-        self.up = _linear(width, settings.mlp_ratio * width)
-        self.down = _linear(settings.mlp_ratio * width, width, residual_gain)
+        self.up = linear(width, settings.mlp_ratio * width)
+        self.down = linear(settings.mlp_ratio * width, width, residual_gain)
         self.q_norm = nn.RMSNorm(size, eps=1e-6) if settings.qk_norm else None
         self.k_norm = nn.RMSNorm(size, eps=1e-6) if settings.qk_norm else None
         self.recurrence = Recurrence(width, settings.heads, size) if layer is None else None
@@ -65,7 +73,7 @@ class Block(nn.Module):
             x = self.canon(name, x, positions)
         if self.layer is None or not scheme.acts_at_sites():
             return x
-        with _full_precision(x):
+        with full_precision(x):
             changed = scheme.at_site(name, self.layer, x.float(), positions)
         return returned("at_site", changed, f"B, T, the width of {name}", x.shape)
 
@@ -82,7 +90,7 @@ class Block(nn.Module):
         settings = self.settings
         heads = qkv.float().unflatten(-1, (-1, settings.head_width))
         q, k, v = (part.transpose(1, 2) for part in heads.split(self.head_counts, dim=2))
-        with _full_precision(hidden):
+        with full_precision(hidden):
             if settings.is_t5:
                 q = q * settings.head_width**0.5
             if self.q_norm and self.k_norm:
@@ -97,7 +105,7 @@ class Block(nn.Module):
             else:
                 assert self.layer is not None
                 mixed = scheme.attend(self.layer, q, k, v, hidden, positions)
-        return returned("attend", mixed, "B, H, T, D", v.shape).transpose(1, 2).flatten(2)
+        return side_by_side(mixed, v)
 
     def mlp(self, x: Tensor, scheme: Scheme, positions: Positions) -> Tensor:
         x = self._site("mlp_input", self.mlp_norm(x), scheme, positions)
@@ -136,7 +144,7 @@ class Decoder(nn.Module):
         ]
         self.blocks = nn.ModuleList(blocks)
         self.norm = _norm(settings)
-        self.head = None if settings.tie_embeddings else _linear(settings.width, vocabulary)
+        self.head = None if settings.tie_embeddings else linear(settings.width, vocabulary)
         self.sparse = SPARSE.get(settings.attention)
         for block in blocks:
             block.add_options(scheme)
@@ -145,7 +153,7 @@ class Decoder(nn.Module):
     def device(self) -> torch.device:
         return self.embedding.weight.device
 
-    def with_softmax(self, positions: Positions) -> Positions:
+    def with_own_softmax(self, positions: Positions) -> Positions:
         """Schemes call `positions.softmax`, so sparse attention and its dropout are put there."""
         softmax, dropout = self.sparse or positions.softmax, self.dropout if self.training else 0
         if not self.sparse and not dropout:
@@ -157,7 +165,7 @@ class Decoder(nn.Module):
         return replace(positions, softmax=weights).laid_out(positions.layout)
 
     def embed(self, tokens: Tensor, positions: Positions) -> Tensor:
-        with _full_precision(tokens):
+        with full_precision(tokens):
             x = self.scheme.embed(self.embedding(tokens), positions)
         x = returned("embed", x, "B, T, W", (*tokens.shape, self.embedding.embedding_dim))
         return F.dropout(x, self.dropout, self.training)
@@ -170,7 +178,7 @@ class Decoder(nn.Module):
 
     def forward(self, tokens: Tensor, positions: Positions) -> Tensor:
         """Logits (B, T, V) for tokens (B, T)."""
-        positions = self.with_softmax(positions)
+        positions = self.with_own_softmax(positions)
         x = self.embed(tokens, positions)
         for block in self.blocks:
             x = block(x, self.scheme, positions)

@@ -22,7 +22,7 @@ def scored_logits(model: Decoder, tokens: Tensor, positions: Positions, scored: 
     scheme, blocks = model.scheme, [block for block in model.blocks if isinstance(block, Block)]
     if blocks[0].canon or scheme.acts_at_sites():  # then not only attention reads other tokens
         return at_scored(model(tokens, positions))
-    positions = model.with_softmax(positions)
+    positions = model.with_own_softmax(positions)
     x = model.embed(tokens, positions)
     for block in blocks:
         if block is blocks[0] and projects_vocabulary(model, tokens):

@@ -276,6 +276,9 @@ class Sweep(_Record):
     paper_ranking: dict[str, Any] | None = None
     references: list[dict[str, Any]] = []
     about: dict[str, About] = {}  # the plug-ins, under keys such as "scheme/mine"
+    files: dict[
+        str, str
+    ] = {}  # the experiment's and the plug-ins' YAML, by place in a config folder
     wandb: dict[str, Any] = {}
 
     @model_validator(mode="after")
@@ -289,7 +292,7 @@ class Sweep(_Record):
     def request(self) -> str:
         """A digest of what was asked, whatever came of it."""
         progress = ("planned_at", "has_ended", "searches", "stated_first", "wandb")
-        left_out: Any = dict.fromkeys([*progress, "config_dir", "about"], True)
+        left_out: Any = dict.fromkeys([*progress, "config_dir", "about", "files"], True)
         left_out["entries"] = {"__all__": {"run", "search"}}
         return digest(self.model_dump(exclude=left_out))
 
@@ -299,11 +302,11 @@ class Sweep(_Record):
 
 
 class Source(_Record):
-    """The code of a run's plug-ins, for people to read. posbench never runs it."""
+    """The code of a run's plug-ins, for people to read. Only `verify` runs it, after asking."""
 
     kind: Literal["source"] = "source"
     run: Digest
-    files: dict[str, str]  # each file's text, by its name
+    files: dict[str, str]  # each file's text, by its place in a config folder
 
     @property
     def file_name(self) -> str:

@@ -15,7 +15,7 @@ from posbench.records import write_bytes
 HIDDEN = ".../"
 # The start of a path that leaves the working folder: /, C:\ or ../, but not the // of a URL.
 OUTSIDE = re.compile(
-    r"(?<![\w.~/\\)\]}<*-])(?<!http:)(?<!https:)(?<!pkg:)"
+    r"(?<![\w.~/\\)\]}<*-])(?<!http:)(?<!https:)(?<!pkg:)(?<!#!)"
     r"(?:/+|[A-Za-z]:[\\/]|(?:\.\.[\\/])+)(?=[\w.])"
 )
 FOLDERS = re.compile(r"(?:[^\s/\\'\",:]+[\\/])*")

@@ -1,13 +1,12 @@
-"""The records of whole sweeps: reading their folders, and packing one for publication."""
+"""The records of whole sweeps: reading their folders and packs."""
 
 import gzip
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -34,7 +33,7 @@ from posbench.records import (
 from posbench.records.entries import Entry, entries_of, entry_of, merged
 from posbench.records.flat import Flat
 
-Stored = tuple[Record, Path]  # a record, and the folder of its file
+Stored = tuple[Record, Path]  # a record, and the folder or pack that holds it
 
 
 @dataclass
@@ -153,6 +152,8 @@ class Results:
 
 
 def _files(folder: Path) -> list[Path]:
+    if published.is_zip(folder):
+        return [folder]
     oldest_first = sorted(folder.glob("sweeps/*.json"), key=lambda path: path.lstat().st_mtime)
     packed = [folder / PACKED, folder / published.COMPRESSED]
     found = [*oldest_first, *sorted(folder.glob("runs/*/*.json")), *packed]
@@ -162,7 +163,7 @@ def _files(folder: Path) -> list[Path]:
 
 def _contents(path: Path) -> Iterator[tuple[bytes, str]]:
     """Each record's text, and where it is."""
-    content = path.read_bytes()
+    content = published.members(path)[PACKED] if published.is_zip(path) else path.read_bytes()
     if path.suffix == ".json":
         yield content, str(path)
         return
@@ -174,7 +175,7 @@ def _read(path: Path, problems: list[str]) -> Iterator[Stored]:
     try:
         for content, where in _contents(path):
             try:
-                yield records.parse(content, where), path.parent
+                yield records.parse(content, where), path if published.is_zip(path) else path.parent
             except (records.Damaged, records.TooNew) as problem:
                 problems.append(str(problem))
     except FileNotFoundError:  # nothing is packed, or a running sweep has just cleared a failure
@@ -227,38 +228,3 @@ def of_records(stored: Iterable[Record]) -> Results:
     results = Results()
     results.add_folder((record, Path()) for record in stored)
     return results.settle()
-
-
-def pack(results: Results, folder: Path) -> None:
-    """Write the compact, published form: one file, no weights, no paths."""
-
-    def without_path(word: str) -> str:
-        key, _, value = word.partition("=")
-        return f"{key}=PATH" if "/" in value or "\\" in value else word
-
-    unshared: dict[str, Any] = {"wandb": {}, "config_dir": None}
-    kept: list[Record] = [
-        sweep.model_copy(update={"command": list(map(without_path, sweep.command))} | unshared)
-        for sweep in results.sweeps.values()
-    ]
-    for identity, run in sorted(results.runs.items()):
-        for_children = {"trained_on", "trained_on_before"} & run.model_fields_set
-        kept.append(run.model_copy(update={"locations": {}, **{key: [] for key in for_children}}))
-        own: tuple[Mapping[str, Record], ...] = (
-            results.evaluations[identity],
-            results.histories[identity],
-            results.attention[identity],
-        )
-        kept += [kind[name] for kind in own for name in sorted(kind)]
-        if identity in results.sources:
-            kept.append(results.sources[identity])
-    # Only the kind of error is kept, since its message may hold a path.
-    kept += [
-        failure.model_copy(update={"error": failure.error.partition(":")[0]})
-        for _, failure in sorted(results.failures.items())
-    ]
-    # A record of an earlier format gains none of the later fields.
-    lines = [
-        record.model_dump_json(exclude_unset=record.format < records.FORMAT) for record in kept
-    ]
-    records.write_bytes(folder / PACKED, "".join(f"{line}\n" for line in lines).encode())

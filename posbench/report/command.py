@@ -12,6 +12,7 @@ from posbench.records import published
 from posbench.report import (
     attention_figures,
     canvas,
+    citations,
     export,
     figures,
     latex_tables,
@@ -52,6 +53,7 @@ def _with_stems(sketches: list[Sketch], pictures: Iterable[Picture]) -> list[pag
 
 def table_files(report: Report) -> dict[str, str]:
     files = {"notes.md": "".join(f"- {export.markdown_text(note)}\n" for note in report.notes)}
+    files["references.bib"] = citations.bibliography(report.study)
     for name, table in report.tables.items():
         files[f"{name}.csv"] = export.csv(named := export.named(table))
         files[f"{name}.md"] = export.markdown(named)

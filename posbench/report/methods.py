@@ -130,7 +130,7 @@ def title(study: Study, places: list[Path]) -> str:
     """The experiments that the sweeps ran, or else their folders."""
     experiments = (sweep.experiment for sweep in study.results.sweeps.values())
     named = [name for name in experiments if name and name != "custom"]
-    return " + ".join(dict.fromkeys(named or (published.locate(p).resolve().name for p in places)))
+    return " + ".join(dict.fromkeys(named or (published.name_of(p) for p in places)))
 
 
 def _report_command(report: Report, places: Iterable[str]) -> str:
@@ -146,7 +146,7 @@ def rebuilding(report: Report, places: list[Path]) -> str:
 
 def retraining(report: Report, places: list[Path]) -> list[str]:
     """Into a folder of its own. Training comes before evaluating."""
-    out, lines = f"results/{published.locate(places[-1]).resolve().name}-again", []
+    out, lines = f"results/{published.name_of(places[-1])}-again", []
     sweeps = report.study.results.sweeps.values()
     for sweep in sorted(sweeps, key=lambda each: each.command[:1] != ["run"]):
         verb, overrides = sweep.command[:1], shareable_words(sweep.command[1:])

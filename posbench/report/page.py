@@ -15,7 +15,7 @@ from posbench.analysis.claim_runs import Stated
 from posbench.analysis.study import Study
 from posbench.records import About, digest
 from posbench.records.privacy import without_paths
-from posbench.report import charts, claim_views, entrant, methods, mistakes, notes, views
+from posbench.report import charts, citations, claim_views, entrant, methods, mistakes, notes, views
 from posbench.report.canvas import Picture, Sketch
 from posbench.report.contents import Report
 
@@ -64,7 +64,7 @@ def _terms(study: Study, group: str, names: Iterable[str]) -> list[Term]:
     terms = []
     for name in dict.fromkeys(names):
         about = study.results.about.get(f"{group}/{name}", About())
-        link = about.paper if re.match(r"https?://", about.paper) else ""
+        link = citations.link(about.paper)
         terms.append(Term(name, about.label or name, about.description.rstrip("."), link))
     return terms
 

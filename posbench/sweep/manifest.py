@@ -1,14 +1,19 @@
 """The record of a sweep: its entries, its protocol and its claims, written down when planning."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from posbench import records
-from posbench.config import yaml_files
+from posbench.config import plugin_files, yaml_files
 from posbench.records import about, flat, privacy
 from posbench.records.entries import Entry, with_entries
 from posbench.sweep.plan import Plan
+
+ACCOUNTS = re.compile(
+    r"""\b((?:entity|project|account):)\s+(?:".*?"|'.*?'|\$\{.*?\}|[^,}#\n]+)""", re.I
+)
 
 
 def _entries(plan: Plan) -> Iterator[Entry]:
@@ -51,6 +56,17 @@ def _about_plug_ins(plan: Plan) -> dict[str, records.About]:
     return found
 
 
+def _yaml_files(plan: Plan) -> dict[str, str]:
+    """The experiments, and the user's own files that were read. None says whose account it is."""
+    source, found = plan.request.composer.source, {}
+    for config in source.files_read():
+        is_experiment = config in source.layers
+        if is_experiment or (source.catalog.is_users(config) and not config.startswith("launcher")):
+            text = privacy.without_paths(plugin_files.text(source.catalog.path(config)))
+            found[f"{config}.yaml"] = ACCOUNTS.sub(r"\1 hidden", text) if is_experiment else text
+    return found
+
+
 def _config_dir(plan: Plan) -> str | None:
     folder = plan.request.composer.catalog.config_dir
     if folder is None:
@@ -70,6 +86,7 @@ def of(plan: Plan) -> records.Sweep:
         uses_config_dir=request.composer.catalog.config_dir is not None,
         config_dir=_config_dir(plan),
         about=_about_plug_ins(plan),
+        files=_yaml_files(plan),
         experiment=request.name if request.is_experiment else None,
         planned_at=datetime.now(UTC).isoformat(timespec="microseconds"),
         question=statements[0].question,

@@ -65,12 +65,9 @@ def component(run: records.Run, group: str, composer: Composer, moved: Values) -
     return found
 
 
-def job(run: records.Run, folder: Path, moved: Values, checker: Checker) -> Job:
-    """One that may score the run's weights, if the code and the text at hand are the run's."""
+def untrained(run: records.Run, sweep: Path, moved: Values, checker: Checker) -> Job:
+    """One that would train the run again, if the code and the text at hand are the run's."""
     stored = run.settings
-    if run.status == "ok" and not has_weights(folder):
-        why = "; published sweeps have none" if published.is_packed(folder) else ""
-        raise NotApplicable(f"there are no saved weights{why}")
     if stored["trainer"] != TRAINER_VERSION:
         raise NotApplicable(
             f"it was trained by trainer version {stored['trainer']}, and this posbench has "
@@ -80,7 +77,7 @@ def job(run: records.Run, folder: Path, moved: Values, checker: Checker) -> Job:
     model, train = (with_earlier_values(key, stored[key]) for key in ("model", "train"))
     parent = {"stored": train.pop("from")} if "from" in train else None
     sections = {"model": model, "train": train, "seed": stored["seed"], "parent": parent}
-    found = checker.job(RunSettings.parse(components | sections), folder)
+    found = checker.job(RunSettings.parse(components | sections), sweep)
     for group in BASES:
         now, then = found.stored[group], stored[group]
         if now != then:
@@ -92,4 +89,12 @@ def job(run: records.Run, folder: Path, moved: Values, checker: Checker) -> Job:
             raise NotApplicable(f"{group}={now['_name_']} was trained with other {what}")
     if changed := found.changed_file(run):
         raise NotApplicable(f"{changed} changed after training")
-    return replace(found, folder=folder, may_train=False)
+    return found
+
+
+def job(run: records.Run, folder: Path, moved: Values, checker: Checker) -> Job:
+    """One that may score the run's weights."""
+    if run.status == "ok" and not has_weights(folder):
+        why = "; packs and published sweeps have none" if published.is_packed(folder) else ""
+        raise NotApplicable(f"there are no saved weights{why}")
+    return replace(untrained(run, folder, moved, checker), folder=folder, may_train=False)

@@ -95,7 +95,7 @@ def remove(
 ) -> bool:
     """Whether they were removed."""
     if published.outputs(folder):
-        raise BadInput(f"{folder} is a published sweep, which is never changed.")
+        raise BadInput(f"{folder} is a pack or a published sweep, which is never changed.")
     results = stored.load([folder])
     if results.problems:
         raise BadInput(f"Nothing was removed. {results.problems[0]} Mend or delete it first.")

@@ -74,5 +74,5 @@ def show(place: Path, console: Console) -> None:
         say(console, problem, "yellow")
     if stored.is_sweep(folder / TRIALS):
         _show_tuning(folder, console)
-    size = sum(path.lstat().st_size for path in folder.rglob("*") if not path.is_dir())
+    size = sum(path.lstat().st_size for path in [folder, *folder.rglob("*")] if not path.is_dir())
     say(console, f"{place} takes {decimal(size)} of disk.")

@@ -29,6 +29,7 @@ class Task:
     added_options: ClassVar[dict[str, Any]] = {}  # later options, at their no-change values
     location_options: ClassVar[tuple[str, ...]] = ()  # paths: `digest` stands for them
     given_arguments: ClassVar[int] = 0
+    has_fixed_examples: ClassVar[bool] = True  # whether its defaults give the same ones anywhere
 
     vocabulary: Sequence[str] = ()
     test_sets: tuple[str, ...] = ("default",)
@@ -89,12 +90,15 @@ class Task:
 
     def encode(self, rows: Iterable[Sequence[str]]) -> Array:
         """Lists of token names as ids, filled out with BLANK."""
-        ids = {name: index for index, name in enumerate(self.vocabulary)}
         rows = list(rows)
         encoded = np.full((len(rows), max(map(len, rows))), BLANK)
         for target, row in zip(encoded, rows, strict=True):
-            target[: len(row)] = [ids[name] for name in row]
+            target[: len(row)] = [self._ids[name] for name in row]
         return encoded
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.vocabulary)}
 
     @cached_property
     def names(self) -> list[str]:
@@ -186,6 +190,7 @@ class NextTokenTask(Task):
     """A language model's task: no separator or end token, and one training length."""
 
     scored_by = "loss"
+    has_fixed_examples = False  # the default corpus differs from one Python to the next
 
     def per_token(self, examples: Examples, length: int) -> tuple[Array, Array, Array]:
         question = join(len(self.vocabulary), examples[0])

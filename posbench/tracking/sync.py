@@ -22,8 +22,8 @@ def sync(folder: Path, console: Console) -> bool:
     if settings.mode == "disabled":
         raise BadInput("WANDB_MODE=disabled leaves nothing to sync to. Unset it.")
 
-    name = published.locate(folder).resolve().name
-    folder = published.REPORTS / name if published.is_named(folder) else folder
+    name = published.name_of(folder)
+    folder = folder if folder.is_dir() else published.REPORTS / name
     with dashboard.Dashboard(folder, settings, console, or_offline=False) as board:
         board.expect([(run.settings, each.settings) for run, each in scored])
         for run, evaluation in scored:

@@ -25,7 +25,7 @@ from posbench.errors import NotApplicable
 from posbench.model.decoder import Decoder
 from posbench.schemes.base import Positions, Scheme, Setup
 from posbench.schemes.positions import Sequential
-from posbench.tasks.base import NextTokenTask, Task
+from posbench.tasks.base import Task
 from posbench.training.streams import Stream, seeded
 
 RELEASED = Path(__file__).with_suffix(".json")
@@ -186,8 +186,7 @@ def _change(kind: Any) -> object:
 
 
 def _is_probed(kind: Any) -> bool:
-    """The default corpus of `text` differs from one Python to the next."""
-    return not issubclass(kind, NextTokenTask)
+    return not issubclass(kind, Task) or kind.has_fixed_examples
 
 
 def digest(component: Component) -> str | None:

@@ -18,7 +18,7 @@ from posbench.config.settings import EvalSettings
 from posbench.model.decoder import Decoder
 from posbench.model.shortcuts import scored_logits
 from posbench.records import Mistake, Score
-from posbench.tasks.base import RetrievalTask
+from posbench.tasks.base import RetrievalTask, Task
 from posbench.training.assemble import ModelOnTask
 from posbench.training.batches import to_batch
 from posbench.training.loop import rounded
@@ -55,6 +55,13 @@ def teacher_forced(
     return grids[0].astype(bool), grids[1]
 
 
+def question_size(task: Task, sequence: Sequences) -> int:
+    """How many of one sequence's tokens are given, and not the model's own answer."""
+    if not task.reads_own_answer:
+        return int(sequence.sizes[0])
+    return int((sequence.targets[0] != UNSCORED).argmax()) + 1
+
+
 @torch.inference_mode()
 def greedy(built: ModelOnTask, sequence: Sequences, length: int) -> list[int]:
     """One sequence's answer, decoded a token at a time until it ends or fills its span."""
@@ -63,7 +70,7 @@ def greedy(built: ModelOnTask, sequence: Sequences, length: int) -> list[int]:
         logits = scored_logits(built.model, batch.tokens, batch.positions, batch.scored)
         return logits.argmax(-1).tolist()
     end = len(built.task.names) - 1
-    asked = int((sequence.targets[0] != UNSCORED).argmax()) + 1
+    asked = question_size(built.task, sequence)
     tokens = np.full_like(sequence.tokens, end)
     tokens[0, :asked] = sequence.tokens[0, :asked]
     ids, answer = sequence.ids, []
@@ -131,16 +138,22 @@ def _mistake(built: ModelOnTask, sequence: Sequences, length: int) -> Mistake:
     )
 
 
+def _at_each_length(
+    built: ModelOnTask, seed: int, settings: EvalSettings
+) -> Iterator[tuple[int, Sequences | None]]:
+    """The test sequences, or None where they are out of the model's range."""
+    for length in settings.lengths or ():
+        drawn = held_out(built.task, built.ids, seed, settings.examples, length, settings.test_set)
+        yield length, in_range(built, drawn)
+
+
 def _answers(
     built: ModelOnTask, seed: int, settings: EvalSettings, tick: Callable[[], None]
 ) -> tuple[list[Score], list[Mistake]]:
     scores = []
     failing: dict[bool, tuple[Sequences, int]] = {}  # the first wrong answer, seen and unseen
-    for length in settings.lengths or ():
-        sequences = held_out(
-            built.task, built.ids, seed, settings.examples, length, settings.test_set
-        )
-        if (sequences := in_range(built, sequences)) is None:
+    for length, sequences in _at_each_length(built, seed, settings):
+        if sequences is None:
             scores.append(Score(length=length, status="out_of_range"))
             continue
         wrong, losses = teacher_forced(built.model, sequences, tick)
@@ -183,9 +196,8 @@ def _retrieval(
 ) -> tuple[list[Score], list[Mistake]]:
     """Each ask is a question with an answer of one token, so both accuracies are the same."""
     task, scores = cast(RetrievalTask, built.task), []
-    for length in settings.lengths or ():
-        sequences = held_out(task, built.ids, seed, settings.examples, length, settings.test_set)
-        if (sequences := in_range(built, sequences)) is None:
+    for length, sequences in _at_each_length(built, seed, settings):
+        if sequences is None:
             scores.append(Score(length=length, status="out_of_range"))
             continue
         wrong, losses = teacher_forced(built.model, sequences, tick)

@@ -53,14 +53,14 @@ class Job:
     def parent_sha256(self) -> str | None:
         return self.settings.parent.weights_sha256 if self.settings.parent else None
 
-    def _config_folder(self) -> Path:
+    def config_folder(self) -> Path:
         components = [*self.settings.scheme.parts(), self.settings.positions, self.settings.task]
         return next((each.folders[1] for each in components if each.folders), Path())
 
     def note_files_read(self, paths: list[Path]) -> None:
         """A file in the config folder is named from there, so that the folder may move."""
         for path in paths:
-            contents, folder = plugin_files.content_digest(path), self._config_folder()
+            contents, folder = plugin_files.content_digest(path), self.config_folder()
             is_inside = path.is_relative_to(folder)
             name = (
                 str(path.relative_to(folder))
@@ -72,7 +72,7 @@ class Job:
     def changed_file(self, run: records.Run) -> str | None:
         """One that a plug-in read in this run, and that has other contents now."""
         for name, contents in run.files_read.items():
-            path = self._config_folder() / privacy.revealed(name)
+            path = self.config_folder() / privacy.revealed(name)
             if path.is_file() and plugin_files.content_digest(path) != contents:
                 return path.name
         return None

@@ -1,6 +1,6 @@
 """Carrying out jobs: train or resume, store, then score whatever is missing."""
 
-import os
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -164,19 +164,17 @@ def _locations(task: Component) -> dict[str, Any]:
 
 
 def _store_source(job: Job) -> None:
-    """Each file is named from the folder that they all lie in."""
+    """Each file is named as it is imported: from the config folder, or from Python's path."""
     components = (job.settings.scheme, job.settings.positions, job.settings.task)
     paths = [path for component in components for path in component.source_files()]
-    if not paths:
-        return
-    root = Path(os.path.commonpath([path.parent for path in paths]))
-    files: dict[str, str] = {}
+    on_path = sorted((Path(entry).resolve() for entry in sys.path), reverse=True)  # deepest first
+    files = {}
     for path in paths:
-        # From further up, a name could hold the user's.
-        is_near = len(path.relative_to(root).parts) <= 2 and root not in Path.home().parents
-        name = path.relative_to(root).as_posix() if is_near else f"{len(files)}/{path.name}"
-        files[name] = privacy.without_paths(plugin_files.text(path))
-    records.write(job.folder, records.Source(run=job.identity, files=files))
+        roots = [job.config_folder(), *on_path, path.parent]
+        root = next(each for each in roots if path.is_relative_to(each))
+        files[path.relative_to(root).as_posix()] = privacy.without_paths(plugin_files.text(path))
+    if files:
+        records.write(job.folder, records.Source(run=job.identity, files=files))
 
 
 def _store(job: Job, trainer: Trainer, seconds: float, watcher: Watcher) -> None:

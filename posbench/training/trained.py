@@ -3,12 +3,15 @@
 from bisect import bisect_right
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from posbench.errors import BadInput, unknown
 from posbench.tasks.base import BLANK
 from posbench.training.assemble import ModelOnTask
-from posbench.training.evaluation import greedy, in_range
-from posbench.training.sequences import lay_out
+from posbench.training.batches import to_batch
+from posbench.training.evaluation import greedy, in_range, question_size
+from posbench.training.sequences import Sequences, lay_out
 
 
 class TrainedModel:
@@ -27,11 +30,8 @@ class TrainedModel:
         fitting = lengths[: bisect_right(lengths, tokens, key=shortest)]
         return (fitting or self.task.train_lengths[:1])[-1]
 
-    def complete(self, prompt: str, length: int | None = None) -> str:
-        """The greedy answer. Both are token names with spaces between them.
-
-        `length` is the example's, which bounds the answer. By default it follows from the prompt.
-        """
+    def _laid_out(self, prompt: str, length: int | None) -> tuple[Sequences, int]:
+        """With room for its answer, and the example's length."""
         task, words = self.task, prompt.split()
         vocabulary = task.names[: len(task.vocabulary)]
         if strange := [word for word in words if word not in vocabulary]:
@@ -47,5 +47,22 @@ class TrainedModel:
             raise BadInput(f"Length {length} is past the position ids that this model has.")
         if sequence.ids.shape != sequence.tokens.shape:
             raise BadInput(f"This task's ids fit no prompt of {len(words)} tokens.")
-        produced = greedy(self._built, sequence, length)
-        return " ".join(task.names[token] for token in produced if token < len(vocabulary))
+        return sequence, length
+
+    def complete(self, prompt: str, length: int | None = None) -> str:
+        """The greedy answer. Both are token names with spaces between them.
+
+        `length` is the example's, which bounds the answer. By default it follows from the prompt.
+        """
+        produced = greedy(self._built, *self._laid_out(prompt, length))
+        return " ".join(self.task.names[n] for n in produced if n < len(self.task.vocabulary))
+
+    @torch.no_grad()
+    def logits(self, prompt: str, length: int | None = None) -> Tensor:
+        """(T, V) a row for each token of `<s> prompt =`, and a column for each of `task.names`.
+
+        A row predicts the token after its own, so the last is the answer's first token.
+        """
+        sequence, _ = self._laid_out(prompt, length)
+        batch = to_batch(sequence.cut(question_size(self.task, sequence)), self.module.device)
+        return self.module(batch.tokens, batch.positions)[0]

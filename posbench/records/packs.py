@@ -1,0 +1,122 @@
+"""A pack: one zip file with the records of some sweeps and the files that they ran from.
+
+It holds no weights, no paths and none of the user's data. Unzipped, it is a published sweep.
+"""
+
+import hashlib
+import zipfile
+from collections.abc import Iterator, Mapping
+from io import BytesIO
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+from posbench import records
+from posbench.errors import BadInput
+from posbench.records import PACKED, Attention, Evaluation, Record, Sweep, published
+from posbench.records.results import Results, load
+
+CONF = "conf/"
+CHECKSUM = "records.sha256"
+
+
+def _shared_sweep(sweep: Sweep) -> Sweep:
+    def without_path(word: str) -> str:
+        key, _, value = word.partition("=")
+        return f"{key}=PATH" if "/" in value or "\\" in value else word
+
+    command = list(map(without_path, sweep.command))
+    return sweep.model_copy(
+        update={"command": command, "wandb": {}, "config_dir": None, "files": {}}
+    )
+
+
+def _without_examples(record: Record) -> Record:
+    if isinstance(record, Attention):
+        views = [view.model_copy(update={"tokens": []}) for view in record.views]
+        return record.model_copy(update={"views": views})
+    return record.model_copy(update={"mistakes": []}) if isinstance(record, Evaluation) else record
+
+
+def _shared_records(results: Results) -> Iterator[Record]:
+    yield from map(_shared_sweep, results.sweeps.values())
+    for identity, run in sorted(results.runs.items()):
+        for_children = {"trained_on", "trained_on_before"} & run.model_fields_set
+        cleared: dict[str, Any] = {"locations": {}, **{key: [] for key in for_children}}
+        yield run.model_copy(update=cleared)
+        kinds: tuple[Mapping[str, Record], ...] = (
+            results.evaluations[identity],
+            results.histories[identity],
+            results.attention[identity],
+        )
+        own = [kind[name] for kind in kinds for name in sorted(kind)]
+        yield from map(_without_examples, own) if run.locations.get("path") else own
+    # Only the kind of error is kept, since its message may hold a path.
+    for _, failure in sorted(results.failures.items()):
+        yield failure.model_copy(update={"error": failure.error.partition(":")[0]})
+
+
+def records_text(results: Results) -> bytes:
+    """One record a line. One of an earlier format gains none of the later fields."""
+    shared = _shared_records(results)
+    lines = [each.model_dump_json(exclude_unset=each.format < records.FORMAT) for each in shared]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def config_files(place: Path) -> dict[str, bytes]:
+    """The experiments and plug-ins of a pack or a folder, by their place in a config folder."""
+    if published.is_packed(folder := published.locate(place)):
+        members = published.members(folder).items()
+        found = {name.removeprefix(CONF): data for name, data in members if name.startswith(CONF)}
+    else:
+        results = load([place])
+        current = [each.run or "" for each in results.entries if not each.is_superseded]
+        sources = [results.sources[run] for run in current if run in results.sources]
+        holders: list[Sweep | records.Source] = [*results.sweeps.values(), *sources]
+        found = {name: text.encode() for each in holders for name, text in each.files.items()}
+    for name in found:
+        if ".." in PurePosixPath(name).parts or PureWindowsPath(name).anchor or "\\" in name:
+            raise BadInput(f"{place} holds a file named {name}, which lies outside its folder.")
+    return found
+
+
+def _checksum(content: bytes) -> bytes:
+    """As `sha256sum` writes it."""
+    return f"{hashlib.sha256(content).hexdigest()}  {PACKED}\n".encode()
+
+
+def was_edited(place: Path) -> bool:
+    """Whether a pack's records are other than `posbench pack` wrote them."""
+    folder = published.locate(place)
+    members = published.members(folder) if published.is_packed(folder) else {}
+    return PACKED in members and members.get(CHECKSUM) != _checksum(members[PACKED])
+
+
+def _require_nothing_lost(results: Results, out: Path) -> None:
+    if out.suffix.lower() != published.ZIP:
+        raise BadInput(f"--out {out} should be a file name that ends in {published.ZIP}.")
+    try:
+        is_lost = out.exists() and bool(load([out]).runs.keys() - results.runs.keys())
+    except BadInput:
+        is_lost = True
+    if is_lost:
+        raise BadInput(f"{out} holds something that the new pack would not. Choose another --out.")
+
+
+def write(places: list[Path], out: Path) -> tuple[Results, list[str]]:
+    """What was packed: the records, and the names of the files."""
+    results = load(places)
+    if results.problems:
+        raise BadInput(f"Nothing was packed. {results.problems[0]}")
+    if not results.scored():
+        raise BadInput(f"No finished run in {', '.join(map(str, places))}.")
+    _require_nothing_lost(results, out)
+    records.require_writable(out.parent)
+    files = {CONF + name: data for place in places for name, data in config_files(place).items()}
+    text, zipped = records_text(results), BytesIO()
+    with zipfile.ZipFile(zipped, "w") as archive:
+        for name, content in {PACKED: text, CHECKSUM: _checksum(text), **files}.items():
+            member = zipfile.ZipInfo(name)  # with no date, so that equal records give equal bytes
+            member.external_attr = 0o644 << 16
+            archive.writestr(member, content, zipfile.ZIP_DEFLATED)
+    records.write_bytes(out, zipped.getvalue())
+    return results, list(files)
