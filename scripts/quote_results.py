@@ -6,13 +6,19 @@ from    a folder in results/published, or a list of them
 table   the report's table, as the terminal shows it, or `seeds` for each seed's score at `length`,
         `reaches` for each seed's reach, `cost`, or `choices` for the regret of tuning's choices
 titles  a pattern that chooses among its parts, such as one task
+tasks   keeps only these tasks, as `posbench report --task` does
 rows    a pattern that a row must hold somewhere
+where   a condition on a row's numbers, such as `theirs < 0.95`
+columns keeps only these columns
 first   keeps only so many rows
 cell    sets the parts side by side, a column each, with these of their columns in every cell
+
+With the name of a published sweep as its argument, it fills only that sweep's tables.
 """
 
 import re
-from functools import cache
+import sys
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,29 +27,45 @@ import yaml
 
 from posbench.analysis import study
 from posbench.report import claim_views, export, views
-from posbench.report.contents import Report, compile_report
+from posbench.report.contents import Report
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 TABLE = re.compile(r"^(<!-- results (.*) -->\n)(?:\|.*\n)*", re.M)
-PAPERS = {"2305.19466": "NoPE paper", "2603.11611": "partial-RoPE paper"}
+# Their models are all far larger than these.
+PAPERS = {
+    "2305.19466": "NoPE paper",
+    "2603.11611": "partial-RoPE paper",
+    "2503.08067": "CABLE paper",
+    "2504.08719": "SWAN paper",
+}
 
 
 @cache
-def _report(name: str) -> Report:
-    return compile_report(study.load([ROOT / "results" / "published" / name]))
+def _study(name: str) -> study.Study:
+    return study.load([ROOT / "results" / "published" / name])
+
+
+@cache
+def _report(name: str, tasks: tuple[str, ...]) -> Report:
+    return Report(_study(name).only([], tasks))
 
 
 def _claims(report: Report) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "claim": row.claim,
-            "found by": next((PAPERS[key] for key in PAPERS if key in row.source), ""),
-            "verdict here": row.verdict,
-            "effect [95% interval]": f"{claim_views.metric(row)} {claim_views.effect(row)}",
-        }
-        for row in report.tables["claims"].itertuples()
-    )
+    rows = []
+    for row in report.table("claims").itertuples():
+        paper = next((PAPERS[key] for key in PAPERS if key in row.source), "")
+        fails_here = paper and row.verdict == "contradicted"
+        rows.append(
+            {
+                "claim": row.claim,
+                "found by": paper,
+                "verdict here": "not reproduced at this scale" if fails_here else row.verdict,
+                "effect [95% interval]": f"{claim_views.metric(row)} {claim_views.effect(row)}",
+                "on tasks like these": claim_views.on_like_tasks(row).strip(views.EMPTY),
+            }
+        )
+    return pd.DataFrame(rows)
 
 
 def _seconds(report: Report, runs: pd.Series) -> str:
@@ -134,8 +156,7 @@ def _table(report: Report, options: dict[str, Any]) -> pd.DataFrame:
         if re.search(options.get("titles", ""), view.title)
     }
     if "cell" not in options:
-        (part,) = parts.values()
-        return part
+        return pd.concat(parts.values())
     columns = {
         re.split("[:,]", title)[0]: part.set_index(part.columns[0]).apply(
             options["cell"].format_map, axis=1
@@ -145,20 +166,25 @@ def _table(report: Report, options: dict[str, Any]) -> pd.DataFrame:
     return pd.concat(columns, axis=1).reset_index()
 
 
-def _fill(match: re.Match[str]) -> str:
+def _fill(match: re.Match[str], only: str | None) -> str:
     options = yaml.safe_load(match[2])
     names = options["from"] if isinstance(options["from"], list) else [options["from"]]
-    table = pd.concat([_table(_report(name), options) for name in names]).fillna("")
+    if only and only not in names:
+        return match[0]
+    reports = [_report(name, tuple(options.get("tasks", ()))) for name in names]
+    table = pd.concat([_table(report, options) for report in reports]).fillna("")
+    if "where" in options:
+        table = table[table.apply(pd.to_numeric, errors="coerce").eval(options["where"])]
     table = table[table.agg(" ".join, axis=1).str.contains(options.get("rows", ""))]
-    table = table.iloc[: options.get("first")]
+    table = table[options.get("columns", table.columns)].iloc[: options.get("first")]
     assert len(table), match[1]
     return match[1] + export.markdown(table.loc[:, (table != "").any()])
 
 
-def filled(text: str) -> str:
-    return TABLE.sub(_fill, text)
+def filled(text: str, only: str | None = None) -> str:
+    return TABLE.sub(partial(_fill, only=only), text)
 
 
 if __name__ == "__main__":
     for page in PAGES:
-        page.write_text(filled(page.read_text()))
+        page.write_text(filled(page.read_text(), *sys.argv[1:]))

@@ -13,7 +13,7 @@ from io import StringIO
 import pandas as pd
 import pytest
 from hydra import compose, initialize_config_dir
-from kit import ALL_SCHEMES, ROOT, TASKS, make_plan, write
+from kit import ALL_SCHEMES, ALL_TASKS, ROOT, make_plan, write
 
 from posbench import load_results, records
 from posbench.analysis import study
@@ -43,7 +43,7 @@ CORRECTED = {
     },
     (2, "tuning"): {(row, "at_edge"): False for row in (0, 2)},
 }
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def loaded_by(code):
@@ -85,8 +85,9 @@ def test_the_wheel_runs_smoke_in_an_empty_folder(tmp_path):
     with initialize_config_dir(str(target / "posbench/_data/conf"), version_base=None):
         assert compose("config", ["task=sort"]).task.train_length == 10
     assert len(pd.read_csv(empty / "results/smoke/report/summary.csv")) == 4
-    rebuilt, stored = empty / "results/reports/quick", ROOT / "results/published/quick/report"
-    assert (rebuilt / "summary.csv").read_text() == (stored / "summary.csv").read_text()
+    in_clone = table_files(compile_report(study.load([ROOT / "results/published/quick"])))
+    for name in ("summary.csv", "references.bib"):
+        assert (empty / "results/reports/quick" / name).read_text() == in_clone[name]
 
 
 @pytest.mark.parametrize("version", range(1, records.FORMAT + 1))
@@ -117,17 +118,19 @@ def test_every_stored_format_opens_whole(posbench, tmp_path, version):
     assert again["loss_y"].tolist() == pytest.approx(again["loss_x"].tolist(), 1e-3, nan_ok=True)
 
 
-@pytest.mark.parametrize("folder", sorted(ROOT.glob("results/published/*")), ids=lambda f: f.name)
-def test_published_tables_are_what_the_records_give(folder):
-    for name, text in table_files(compile_report(study.load([folder]))).items():
-        if not name.endswith((".tex", "by_length.csv", "by_length.md", "lengths.md")):
-            assert (folder / "report" / name).read_text() == text, name
-
-
 def test_the_published_results_are_small_and_hold_no_weights():
     files = list(ROOT.glob("results/published/**/*.*"))
     assert 0 < sum(path.stat().st_size for path in files) < 2 * 10**7
-    assert ".safetensors" not in {path.suffix for path in files}
+    assert {path.suffix for path in files} <= {".jsonl", ".sha256", ".yaml", ".py"}
+
+
+def test_git_holds_only_the_figures_that_the_docs_show():
+    shown = {
+        (page.parent / link).resolve()
+        for page in PAGES
+        for link in re.findall(r"\]\((\S+\.png)\)", page.read_text())
+    }
+    assert shown == set(ROOT.glob("docs/figures/*/*"))
 
 
 def test_the_readme_shows_real_output(capsys):
@@ -155,6 +158,20 @@ def test_the_plug_in_page_leads_to_a_table(posbench, tmp_path):
     assert load_results(tmp_path / "results/custom")["exact_match"][0] > 0.9
 
 
+def test_the_walk_through_leads_from_an_idea_to_a_verified_pack(posbench, tmp_path):
+    """On the leaderboard's quickest task alone."""
+    page = (ROOT / "docs/walk-through.md").read_text()
+    write(tmp_path, dict(re.findall(r"^`(my_conf/\S+)`\n```\w+\n(.*?)```", page, re.M | re.S)))
+    smaller = {"run": ["task=repeat"], "report": ["--task", "repeat"], "verify": ["--yes"]}
+    for command in map(shlex.split, re.findall(r"^posbench (.*)", page, re.M)):
+        assert posbench(*command, *smaller.get(command[0], [])).status == 0, command
+    (report,) = tmp_path.glob("results/reports/entry-*")
+    assert "Log-distance bias" in (report / "paper_table.tex").read_text()
+    assert "scheme=log_bias" in (report / "references.bib").read_text()
+    seeds = pd.read_csv(report / "summary.csv").set_index("variant")["seeds"]
+    assert seeds[["log_bias", "alibi", "rope"]].tolist() == [5, 5, 3]
+
+
 @pytest.mark.parametrize("name", ["comparisons", "protocols", "schemes", "tuning", "verdicts"])
 def test_the_commands_on_a_page_run(posbench, name):
     commands = re.findall(r"^posbench (.*)", (ROOT / f"docs/{name}.md").read_text(), re.M)
@@ -162,16 +179,21 @@ def test_the_commands_on_a_page_run(posbench, name):
 
 
 def test_the_python_page_runs(tmp_path):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
-    script = write(tmp_path, {"script.py": code}) / "script.py"
+    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    script = write(tmp_path, {"script.py": "\n".join(code)}) / "script.py"
     printed = subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True)
     assert printed.splitlines()[-1] == "c a b"
 
 
 def test_the_docs_name_every_scheme_and_task_and_link_to_what_exists():
-    for page, names in {"schemes": ALL_SCHEMES, "tasks": TASKS}.items():
+    for page, names in {"schemes": ALL_SCHEMES, "tasks": ALL_TASKS}.items():
         text = (ROOT / f"docs/{page}.md").read_text()
         assert [name for name in names if f"`{name}`" not in text] == []
     for page in PAGES:
-        for link in re.findall(r"\]\((?!http)([^)# ]+)[)#]", page.read_text()):
-            assert (page.parent / link).exists(), f"{page.name}: {link}"
+        for link, anchor in re.findall(r"\]\((?!http)([^)# ]*)#?([^) ]*)\)", page.read_text()):
+            target = page.parent / link if link else page
+            assert target.exists(), f"{page.name}: {link}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+                anchors = {re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings}
+                assert anchor in anchors, f"{page.name}: {link}#{anchor}"

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from posbench.analysis.retrieval import KEPT_WITHIN
 from posbench.records.measures import THRESHOLD
 from posbench.records.variants import Key
-from posbench.report import canvas, views
+from posbench.report import canvas, scatter, views
 from posbench.report.canvas import Sketch
 from posbench.report.style import Colours
 from posbench.report.views import View
@@ -24,7 +24,9 @@ NOTE = (
     f"Kept counts the seeds where it is at most {KEPT_WITHIN}, and retrieves those that find "
     f"{THRESHOLD:.0%} of the facts. Seen is at the training length."
 )
-MAPS_IN_A_ROW, MOST_MAPS = 4, 32
+MAPS_IN_A_ROW, MOST_MAPS = 4, 36
+FEW_POINTS = 8  # more get a wide figure, without intervals
+RISES = [0, 0.05, 0.1, 0.3, 1, 3]
 
 
 def _groups(table: pd.DataFrame) -> list[pd.DataFrame]:
@@ -94,7 +96,7 @@ def in_brief(table: pd.DataFrame, names: Names, focus: Sequence[Key]) -> str:
     if not focus:
         both = rows[(rows[["seeds_keeping_loss", "seeds_retrieving"]].min(axis=1) == rows["seeds"])]
         text = f"{opening} {len(both)} of {len(rows)} keep their loss and still retrieve"
-        return text + (f": {listed(both['variant'].map(names))}." if len(both) else ".")
+        return text + (f": {listed(both['variant'].map(names), 6)}." if len(both) else ".")
     for row in rows[rows["variant"].isin(focus)].dropna(subset="loss_rise").itertuples():
         return (
             f"{opening} the loss of {names[row.variant]} rises by {row.loss_rise:.2f}, and it "
@@ -104,22 +106,31 @@ def in_brief(table: pd.DataFrame, names: Names, focus: Sequence[Key]) -> str:
 
 
 def _loss_against_retrieval(rows: pd.DataFrame, names: Names, colours: Colours) -> Figure:
-    """Points crowd in the best corner, so each has a number, and the legend has the names."""
-    columns = 2 if max(len(names[each]) for each in rows["variant"]) < 20 else 1
-    labels = [canvas.fold(f"{n}  {names[each]}", 44) for n, each in enumerate(rows["variant"], 1)]
-    lines = sum(label.count("\n") + 1 for label in labels)
-    figure = Figure((canvas.WIDTH, 2.8 + canvas.LINE * lines / columns), layout="constrained")
-    panel = figure.add_subplot()
-    for number, (row, label) in enumerate(zip(rows.itertuples(), labels, strict=True), 1):
+    """Small rises crowd together, so the axis is logarithmic past the threshold."""
+    is_wide = len(rows) > FEW_POINTS
+    width, height = (2.1 * canvas.WIDTH, 4.3) if is_wide else (canvas.WIDTH, 2.8)
+    figure = Figure((width, height))
+    panel = figure.add_axes((0.55 / width, 0.45 / height, 1 - 0.62 / width, 1 - 0.5 / height))
+    for row in rows.itertuples():
         x, y, colour = row.loss_rise, row.retrieved, colours[row.variant]
-        panel.plot([x, x], [row.retrieved_low, row.retrieved_high], color=colour, linewidth=0.6)
-        panel.plot([row.loss_rise_low, row.loss_rise_high], [y, y], color=colour, linewidth=0.6)
-        panel.plot(x, y, "o", color=colour, markersize=4.5, label=label)
-        panel.annotate(str(number), (x, y), (3, 2.5), textcoords="offset points", fontsize=7)
+        if not is_wide:
+            panel.plot([x, x], [row.retrieved_low, row.retrieved_high], color=colour, linewidth=0.6)
+            panel.plot([row.loss_rise_low, row.loss_rise_high], [y, y], color=colour, linewidth=0.6)
+        panel.plot(x, y, "o", color=colour, markersize=4.5)
     for line, at in ((panel.axvline, KEPT_WITHIN), (panel.axhline, THRESHOLD)):
-        line(at, color="#999999", linewidth=0.6, linestyle="--")
-    panel.set(xlabel="rise in text loss (nats)", ylabel="share of facts retrieved", ylim=(0, 1.08))
-    figure.legend(loc="outside lower center", ncols=columns, handlelength=1)
+        line(at, color="#999999", linewidth=0.6, linestyle="--", zorder=0)
+    panel.set_xscale("symlog", linthresh=KEPT_WITHIN)
+    panel.set_xticks(RISES, [f"{rise:g}" for rise in RISES])
+    panel.set_yticks(np.linspace(0, 1, 6))
+    rises = rows["loss_rise"]
+    panel.set(xlim=(min(0, rises.min()) - 0.03, 2 * max(rises.max(), KEPT_WITHIN)), ylim=(0, 1.15))
+    panel.set(xlabel="rise in text loss (nats)", ylabel="share of facts retrieved")
+    scatter.name_points(
+        panel,
+        list(zip(rises, rows["retrieved"], strict=True)),
+        [canvas.fold(names[each], 22) for each in rows["variant"]],
+        [colours[each] for each in rows["variant"]],
+    )
     return figure
 
 
@@ -157,10 +168,16 @@ def sketches(
         if len(scored := rows.dropna(subset=["loss_rise", "retrieved"])):
             caption = (
                 f"The rise in text loss against retrieval on {_title(rows)}. Top left is best. "
-                "Bars are 95% intervals over seeds, and dashed lines are the two thresholds."
+                "Dashed lines are the two thresholds."
             )
+            if len(scored) <= FEW_POINTS:
+                caption += " Bars are 95% intervals over seeds."
             draw = partial(_loss_against_retrieval, scored, names, colours)
-            title, variants = f"{task}: loss and retrieval", set(scored["variant"])
+            times = length / rows["train_length"].iloc[0]
+            title, variants = (
+                f"{task}: loss and retrieval at {times:g}× the context",
+                set(scored["variant"]),
+            )
             yield Sketch(
                 f"retrieval-{task}-{length}", "retrieval", title, caption, draw, task, variants
             )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from functools import lru_cache
 from io import StringIO
 from pathlib import Path
@@ -42,7 +43,9 @@ def _delimited(text: str) -> pd.DataFrame:
         )
     except pd.errors.ParserError as error:
         reason = str(error).rpartition("error: ")[2].strip()
-        raise BadInput(f"{reason}. A cell with a separator or a quote must be in quotes.") from None
+        raise BadInput(
+            f"{reason}. The header must come first, and a cell with a separator needs quotes."
+        ) from None
     table.index += skipped + 1
     return table.iloc[1:].set_axis(table.iloc[0].str.strip().str.lower(), axis=1)
 
@@ -81,6 +84,7 @@ def _own_columns(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _split(cell: str, tokens: Tokens) -> tuple[str, ...]:
+    cell = unicodedata.normalize("NFC", cell)  # macOS may save é as two characters
     if tokens == "words":
         return tuple(cell.split())
     return tuple(f"\\x{ord(each):02x}" if each.isspace() else each for each in cell.strip())

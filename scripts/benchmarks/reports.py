@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.timing import Figure, alternate, figure, medians, ratios
 from posbench import records
-from posbench.records import results
+from posbench.records import packs, results
 from posbench.records.entries import with_entries
 
 COPIES = 12  # of the published `nope` on these tasks, attention included
@@ -40,7 +40,7 @@ def _multiplied(folder: Path, as_variants: bool) -> Path:
                 made += [record.model_copy(update=renamed) for record in own.values()]
     entries = results.of_records(made).entries
     made.append(with_entries(next(iter(source.sweeps.values())), entries))
-    results.pack(results.of_records(made), folder)
+    records.write_bytes(folder / records.PACKED, packs.records_text(results.of_records(made)))
     return folder
 
 
