@@ -25,13 +25,13 @@ def _agreement(first: pd.Series, second: pd.Series) -> dict[str, Any]:
 def _with_references(references: pd.DataFrame) -> Iterator[dict[str, Any]]:
     for _, own in references.groupby(["source", "metric", "task_setting", "size", "lengths"]):
         first = own.iloc[0]
-        is_one_length = first["lengths"].isdigit()
-        times = f"{int(first['lengths']) / first['train_length']:g}×" if is_one_length else None
-        if own["scheme"].is_unique:
+        times = int(first["lengths"]) / first["train_length"] if first["lengths"].isdigit() else 0
+        is_trained_length = 0 < times <= 1  # where the order is mostly noise at the ceiling
+        if own["scheme"].is_unique and not is_trained_length:
             yield {
                 "task": first["task"],
                 "measure": "text_loss" if first["metric"] == "perplexity" else first["metric"],
-                "lengths": times or first["lengths"],
+                "lengths": f"{times:g}×" if times else first["lengths"],
                 "size": first["size"],
                 "against": first["source"],
                 **_agreement(own["reference"], own["mean"]),

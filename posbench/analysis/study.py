@@ -115,7 +115,7 @@ def _varied_settings(rows: list[Flat]) -> list[str]:
     """Those that differ between runs, and have no column of their own."""
     varied = []
     for key in flat.all_keys(rows):
-        # A class, a version or a layout's pattern is worth a column only where one name has several.
+        # A class, a version or a pattern is worth a column only where one name has several.
         is_implied = flat.is_mark(key) or key.startswith("scheme.pattern")
         owner = key.partition(".")[0] if is_implied else ""
         if key.startswith("train.from."):

@@ -74,6 +74,7 @@ def numbered(name: str, index: int) -> str:
 
 def _heat_map_sketch(report: Report, rivals: pd.DataFrame) -> Iterator[Sketch]:
     measure, summary = report.study.ranked_by, report.study.main().cells()
+    summary = summary[summary["retrieval"] == rivals["retrieval"].iloc[0]]
     by_task = report.table("summary").loc[summary.index].dropna(subset=measure)
     by_task = by_task.pivot(index="variant", columns="task_setting", values=measure)
     rivals = rivals[rivals["variant"].isin(by_task.index)]

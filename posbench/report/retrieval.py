@@ -156,7 +156,9 @@ def _depth_maps(depths: pd.DataFrame, shown: Names) -> Figure:
         panel.remove()
     figure.supylabel("the fact's depth", fontsize=8)
     label = "share retrieved, at each length"
-    figure.colorbar(image, ax=panels[: len(shown)], location="bottom", aspect=40, label=label)
+    figure.colorbar(
+        image, ax=panels[: len(shown)], location="bottom", aspect=40, pad=0.1 / rows, label=label
+    )
     return figure
 
 
