@@ -125,7 +125,7 @@ def test_verify_refuses_other_code_and_files_outside_the_pack(entry, posbench, n
 
 
 def test_a_pack_leaves_out_a_users_data_which_verify_then_asks_for(posbench):
-    rows = "".join(f"{'a ' * n}{m},secret\n" for n in range(4) for m in range(9))
+    rows = "".join(f"{'a ' * n}{m},secret {m}\n" for n in range(4) for m in range(9))
     write(".", {"pairs.csv": f"prompt,answer\n{rows}"})
     assert posbench("run", *TINY, "task=file", "task.path=pairs.csv", "--out", "out").status == 0
     assert "secret" in next(Path("out").glob("runs/*/eval-*")).read_text()

@@ -80,6 +80,8 @@ def test_a_published_report_fits_one_screen_and_its_curves_differ(capsys, name):
     screen.show_report(stdout(), report, [])
     assert len(capsys.readouterr().out.splitlines()) <= 36
     for sketch in (each for each in figures.sketches(report) if each.task):
+        if sketch.section == "retrieval":  # its points are named, and it has no curves
+            continue
         looks = style.styles(list(sketch.variants), report.colours)
         assert len(looks) == len(sketch.variants)
         for a, b in combinations(looks.values(), 2):
@@ -264,7 +266,7 @@ def test_any_two_schemes_can_be_compared_and_a_curve_isolated(posbench, tmp_path
         page.on("pageerror", lambda error, seen=errors: seen.append(error))
         page.goto((tmp_path / "out/report.html").as_uri())
         assert "task families" in page.get_attribute("header img", "alt")  # the heat map
-        assert "choice of 138 of the 414 runs" in page.inner_text("header")
+        assert "choice of 138 of the 513 runs" in page.inner_text("header")
         page.select_option("#first", label="PaTH")
         page.select_option("#second", label="RoPE")
         said = page.inner_text("#pair-verdict")
