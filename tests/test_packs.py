@@ -180,3 +180,11 @@ def test_references_cite_each_paper_once_and_keep_a_users_text_as_text():
 def test_the_citation_file_has_the_projects_version():
     citation = yaml.safe_load((ROOT / "CITATION.cff").read_text())
     assert f'version = "{citation["version"]}"' in (ROOT / "pyproject.toml").read_text()
+
+
+def test_a_plug_in_that_lies_beside_its_yaml_file_verifies(posbench):
+    code = "from posbench import Scheme\nclass Mine(Scheme): pass"
+    write("conf", {"Schemes/mine.py": code, "Schemes/mine.yml": "_target_: mine.Mine"})
+    assert posbench("run", *TINY, "scheme=mine", "--config-dir", "conf").status == 0
+    assert posbench("pack", "results/custom").status == 0
+    assert posbench("verify", "custom.zip", "--yes").status == 0

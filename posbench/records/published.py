@@ -29,7 +29,9 @@ def is_packed(place: Path) -> bool:
 def members(place: Path) -> dict[str, bytes]:
     """The files of a pack, zipped or not, by name."""
     if not is_zip(place):
-        files = (path for path in sorted(place.rglob("*")) if path.is_file())
+        files = (
+            path for path in sorted(place.rglob("*")) if path.is_file() and not path.is_symlink()
+        )
         return {path.relative_to(place).as_posix(): path.read_bytes() for path in files}
     try:
         with zipfile.ZipFile(place) as archive:

@@ -58,12 +58,15 @@ def _about_plug_ins(plan: Plan) -> dict[str, records.About]:
 
 def _yaml_files(plan: Plan) -> dict[str, str]:
     """The experiments, and the user's own files that were read. None says whose account it is."""
-    source, found = plan.request.composer.source, {}
+    source, catalog, found = plan.request.composer.source, plan.request.composer.catalog, {}
     for config in source.files_read():
         is_experiment = config in source.layers
-        if is_experiment or (source.catalog.is_users(config) and not config.startswith("launcher")):
-            text = privacy.without_paths(plugin_files.text(source.catalog.path(config)))
-            found[f"{config}.yaml"] = ACCOUNTS.sub(r"\1 hidden", text) if is_experiment else text
+        if is_experiment or (catalog.is_users(config) and not config.startswith("launcher")):
+            path = catalog.path(config)
+            root = next(each for each in catalog.roots if path.is_relative_to(each))
+            text = privacy.without_paths(plugin_files.text(path))
+            name = path.relative_to(root).as_posix()
+            found[name] = ACCOUNTS.sub(r"\1 hidden", text) if is_experiment else text
     return found
 
 

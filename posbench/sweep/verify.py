@@ -54,8 +54,8 @@ def _unpack_plug_ins(place: Path, folder: Path) -> list[Path]:
     """Runs are rebuilt from their records, so the experiment's own files are not needed."""
     paths = []
     for name, content in packs.config_files(place).items():
-        group = name.partition("/")[0]
-        if name.endswith(".py") or (group in BASES and name.endswith(".yaml")):
+        is_component = "/" in name and name.lower().startswith(tuple(BASES))
+        if name.endswith(".py") or (is_component and name.lower().endswith((".yaml", ".yml"))):
             records.write_bytes(folder / name, content)
             paths.append(folder / name)
     return paths
@@ -140,7 +140,7 @@ def verify(
             if not confirm("Run it?"):
                 say(console, "\nNothing was run. To run it without the question, add --yes.")
                 return False
-            (config_dir := Path(scratch, "conf")).joinpath("scheme").mkdir(exist_ok=True)
+            config_dir = Path(scratch, "conf")
         asked = request.read(["wandb.mode=disabled"], config_dir)
         # A primary config still says where to run, but sweeps nothing here.
         asked = replace(asked, experiments=[replace(asked.experiments[0], layers=[])])
