@@ -46,7 +46,10 @@ def _gap(pair: Any, claim: Claim, names: Names) -> str:
     gap = f"{_amount(abs(pair.effect), claim)} {side} than" if pair.effect else "the same as"
     ends = [_amount(end, claim, "+") for end in (pair.effect_low, pair.effect_high)]
     bounds = " (95% interval of the difference: {} to {})".format(*ends)
-    lengths = " at lengths {} to {}".format(*claim.between) if claim.between else ""
+    lengths = ""
+    if claim.between:
+        low, high = claim.between
+        lengths = f" at length {low}" if low == high else f" at lengths {low} to {high}"
     return (
         f"The {METRICS[claim.metric]}{lengths} of {names[pair.variant]} is {gap} that of "
         f"{names[pair.against]}{bounds if pd.notna(pair.effect_low) else ''}"
