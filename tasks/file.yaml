@@ -1,4 +1,4 @@
-description: Your own prompts and answers, from CSV, TSV or JSON Lines
+description: Your own prompts and answers, from a file
 _target_: posbench.tasks.file.File
 path: null # with the columns prompt and answer, and optionally length
 tokens: words # split at spaces; or characters

@@ -1,5 +1,5 @@
 # @package _global_
-description: Every scheme on algorithms and on text; yours can enter
+description: Every scheme, on algorithms and text
 question: Which scheme does best past the training length, on algorithms and on text?
 answered_by: ranking
 

@@ -1,5 +1,5 @@
 # @package _global_
-description: Eight schemes on text at three sizes, beside what large models show
+description: Eight schemes at three sizes
 question: Do ALiBi and KERPLE lead far past the context in a tiny model, as in large ones?
 
 model: {layers: 6}
