@@ -7,12 +7,10 @@ from __future__ import annotations
 
 import shlex
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from rich.filesize import decimal
 
 from posbench import terminal
 from posbench.arguments import Place, checked, folder
@@ -166,6 +164,10 @@ def status(dir: Place | None = None) -> None:
     status.show(results.newest() if dir is None else folder(dir), terminal.stdout())
 
 
+def _asking(yes: bool) -> Callable[[str], bool]:
+    return lambda question: yes or terminal.confirm(terminal.stdout(), question)
+
+
 @checked
 def remove(dir: Place, settings: Overrides, yes: bool = False) -> bool:
     """List the runs with these settings, ask unless `yes`, and say whether they were removed."""
@@ -173,15 +175,14 @@ def remove(dir: Place, settings: Overrides, yes: bool = False) -> bool:
 
     console = terminal.stdout()
 
-    def confirm(question: str) -> bool:
-        return yes or terminal.confirm(console, question)
-
-    return removal.remove(folder(dir), _words(settings), confirm, console)
+    return removal.remove(folder(dir), _words(settings), _asking(yes), console)
 
 
 @checked
 def pack(dirs: Place | Iterable[Place], out: Place | None = None) -> Path:
     """Write the records, the experiment and the plug-ins into one zip file, and return its path."""
+    from rich.filesize import decimal
+
     from posbench.records import packs, published
 
     if not (places := _places(dirs)):
@@ -215,11 +216,8 @@ def verify(
         raise BadInput(f"runs={runs} should be at least 1.")
     console, moved = terminal.stdout(), {"path": str(task_path)} if task_path else {}
 
-    def confirm(question: str) -> bool:
-        return yes or terminal.confirm(console, question)
-
     own = None if config_dir is None else folder(config_dir)
-    return verify.verify(folder(file), runs, own, moved, confirm, console)
+    return verify.verify(folder(file), runs, own, moved, _asking(yes), console)
 
 
 @checked

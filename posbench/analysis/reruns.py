@@ -43,10 +43,12 @@ def _text_losses(evaluation: Evaluation) -> list[float | None]:
 def compare(stored: Result, again: Result) -> Rerun:
     (run, evaluation), (rerun, rescored) = stored, again
     theirs, ours = measure(*stored), measure(*again)
-    seen, unseen = metric_of(rerun).seen, LOSS.unseen if metric_of(rerun) is LOSS else "score"
+    seen = metric_of(rerun).seen
+    unseen = LOSS.unseen if metric_of(rerun) is LOSS else "score"
     has_same_weights = run.weights_sha256 and run.weights_sha256 == rerun.weights_sha256
     is_identical = bool(has_same_weights or run.curve == rerun.curve)
-    seen_within, within = (EXACT_WITHIN,) * 2 if is_identical else (SEEN_WITHIN, UNSEEN_WITHIN)
+    seen_within = EXACT_WITHIN if is_identical else SEEN_WITHIN
+    within = EXACT_WITHIN if is_identical else UNSEEN_WITHIN
     agreement = {
         "faults": rerun.faults.keys() <= run.faults.keys() and run.assisted == rerun.assisted,
         "first steps": _are_near(run.curve.loss[:1], rerun.curve.loss[:1], FIRST_LOSS_WITHIN),

@@ -167,10 +167,9 @@ def _measures(entries: list[Entry], records: list[tuple[Run, Evaluation]]) -> li
     return measured
 
 
-def _is_retrieval(results: Results, frame: pd.DataFrame) -> pd.Series:
+def _is_retrieval(records: list[tuple[Run, Evaluation]], frame: pd.DataFrame) -> pd.Series:
     """Whether each row's task is one of facts in text. A run that diverged does not tell."""
-    scored = results.scored()
-    with_facts = {run.run for run, each in scored if any(s.by_depth for s in each.scores)}
+    with_facts = {run.run for run, each in records if any(s.by_depth for s in each.scores)}
     return frame["task"].isin(frame["task"][frame["run"].isin(with_facts)])
 
 
@@ -216,7 +215,7 @@ def build(results: Results, with_superseded: bool = False) -> Study:
         rows.append(_row(entry, names, run) | _divergences(results, run) | measures | standing)
     frame = pd.DataFrame(rows).astype(dict.fromkeys([*METRICS, "standing", *DIVERGENCES], float))
     frame = frame.astype({"learned": "boolean", "reach_capped": "boolean"})
-    frame["retrieval"] = _is_retrieval(results, frame)
+    frame["retrieval"] = _is_retrieval(records, frame)
     frame["loss_rise"] = frame["unseen_loss"] - frame["seen_loss"]
     # A check may catch it on some seeds alone.
     frame["sees_later"] = frame.groupby(CELL, sort=False)["sees_later"].transform("any")

@@ -1,7 +1,7 @@
 """A command line, read as far as it can be without importing torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 
 from posbench.config import overrides
@@ -27,6 +27,10 @@ class Request:
     def is_experiment(self) -> bool:
         """Whether a file says what to run, and not the command line alone."""
         return any(experiment.layers for experiment in self.experiments)
+
+    def unswept(self) -> "Request":
+        """A primary config still says where to run and what to log, but sweeps nothing."""
+        return replace(self, experiments=[replace(self.experiments[0], layers=[])])
 
 
 def read(

@@ -276,9 +276,8 @@ class Sweep(_Record):
     paper_ranking: dict[str, Any] | None = None
     references: list[dict[str, Any]] = []
     about: dict[str, About] = {}  # the plug-ins, under keys such as "scheme/mine"
-    files: dict[
-        str, str
-    ] = {}  # the experiment's and the plug-ins' YAML, by place in a config folder
+    # The YAML of the experiment and the plug-ins, by its place in a config folder.
+    files: dict[str, str] = {}
     wandb: dict[str, Any] = {}
 
     @model_validator(mode="after")

@@ -167,7 +167,10 @@ def _retrieval_rows(study: Study, tables: Tables) -> pd.DataFrame:
 def _from_retrieval(study: Study, rows: pd.DataFrame, names: Names) -> Answer | None:
     """Where facts in text are all that was run."""
     tasks = study.main().frame["task_setting"].unique()
-    if len(tasks) > 1 or rows.empty or (rows := rows[rows["task_setting"] == tasks[0]]).empty:
+    if len(tasks) > 1 or rows.empty:
+        return None
+    rows = rows[rows["task_setting"] == tasks[0]]
+    if rows.empty:
         return None
     text = retrieval.in_words(rows, names)
     return Answer(text, "retrieval", tasks[0], list(rows["variant"]), retrieval.QUESTION)

@@ -98,7 +98,7 @@ def paragraph(study: Study) -> str:
         f" Exact match includes the end token. A run has learned when it reaches {THRESHOLD} at "
         "the training length and over the seen lengths."
     )
-    if any(score.by_depth for index in frame.index for score in study.records[index][1].scores):
+    if frame["retrieval"].any():
         exact += " For facts in text, it is the share of the facts that were retrieved."
     return (
         f"{counted(frame['run'].nunique(), 'run')} of "

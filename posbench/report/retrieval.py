@@ -97,12 +97,14 @@ def in_brief(table: pd.DataFrame, names: Names, focus: Sequence[Key]) -> str:
         both = rows[(rows[["seeds_keeping_loss", "seeds_retrieving"]].min(axis=1) == rows["seeds"])]
         text = f"{opening} {len(both)} of {len(rows)} keep their loss and still retrieve"
         return text + (f": {listed(both['variant'].map(names), 6)}." if len(both) else ".")
-    for row in rows[rows["variant"].isin(focus)].dropna(subset="loss_rise").itertuples():
-        return (
-            f"{opening} the loss of {names[row.variant]} rises by {row.loss_rise:.2f}, and it "
-            f"retrieves {row.retrieved:.0%} of the facts."
-        )
-    return ""
+    own = rows[rows["variant"].isin(focus)].dropna(subset="loss_rise")
+    if own.empty:
+        return ""
+    row = own.iloc[0]
+    return (
+        f"{opening} the loss of {names[row.variant]} rises by {row.loss_rise:.2f}, and it "
+        f"retrieves {row.retrieved:.0%} of the facts."
+    )
 
 
 def _loss_against_retrieval(rows: pd.DataFrame, names: Names, colours: Colours) -> Figure:
@@ -176,10 +178,8 @@ def sketches(
                 caption += " Bars are 95% intervals over seeds."
             draw = partial(_loss_against_retrieval, scored, names, colours)
             times = length / rows["train_length"].iloc[0]
-            title, variants = (
-                f"{task}: loss and retrieval at {times:g}× the context",
-                set(scored["variant"]),
-            )
+            title = f"{task}: loss and retrieval at {times:g}× the context"
+            variants = set(scored["variant"])
             yield Sketch(
                 f"retrieval-{task}-{length}", "retrieval", title, caption, draw, task, variants
             )

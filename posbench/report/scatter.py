@@ -40,9 +40,8 @@ def name_points(
 
     def cost(place: tuple[Bbox, float]) -> tuple[bool, int]:
         box = place[0]
-        return not (frame.contains(*box.min) and frame.contains(*box.max)), box.count_overlaps(
-            taken
-        )
+        is_inside = frame.contains(*box.min) and frame.contains(*box.max)
+        return not is_inside, box.count_overlaps(taken)
 
     for point, (x, y), name, colour in zip(points, dots, names, colours, strict=True):
         box, distance = min(_places(x, y, name), key=cost)

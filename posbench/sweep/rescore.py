@@ -99,9 +99,7 @@ def make(request: Request, folder: Path, attention: bool) -> Plan:
     moved = {a.key.partition(".")[2]: a.values[0] for a in request.axes if a.key in LOCATIONS}
     axes = [axis for axis in request.axes if axis.key not in FILTERS + LOCATIONS]
     _require_only_eval_keys(request, axes)
-    # A primary config still says where to run and what to log, but sweeps nothing here.
-    unswept = replace(request.experiments[0], layers=[])
-    plan = Plan(replace(request, axes=axes, experiments=[unswept]), folder)
+    plan = Plan(replace(request.unswept(), axes=axes), folder)
     plan.command = ["eval", *request.words] + (["--attention"] if attention else [])
     found, jobs, nope = results.load([folder]), [], []
     own = _own_evaluations(found)

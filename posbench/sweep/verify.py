@@ -3,7 +3,6 @@
 import random
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -142,7 +141,5 @@ def verify(
                 return False
             config_dir = Path(scratch, "conf")
         asked = request.read(["wandb.mode=disabled"], config_dir)
-        # A primary config still says where to run, but sweeps nothing here.
-        asked = replace(asked, experiments=[replace(asked.experiments[0], layers=[])])
-        plan = Plan(asked, Path(scratch, "runs"))
+        plan = Plan(asked.unswept(), Path(scratch, "runs"))
         return _train_again(stored, count, plan, moved, console)

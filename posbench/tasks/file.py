@@ -42,6 +42,12 @@ def _by_length(rows: list[Pair]) -> ByLength:
     return dict(found)
 
 
+def _split(rows: list[Pair]) -> tuple[list[Pair], list[Pair]]:
+    """Those to train on, and those to hold out."""
+    held_out = math.ceil(len(rows) / HELD_OUT)
+    return rows[held_out:], rows[:held_out]
+
+
 class File(Task):
     location_options = ("path",)
     has_fixed_examples = False
@@ -83,8 +89,7 @@ class File(Task):
         self.digest = _digest([self.contents, split_up_to])
         self.train, self.test = ByLength(), dict(rows)
         for length in (each for each in rows if each <= split_up_to):
-            held_out = math.ceil(len(rows[length]) / HELD_OUT)
-            self.test[length], self.train[length] = rows[length][:held_out], rows[length][held_out:]
+            self.train[length], self.test[length] = _split(rows[length])
         if self.train_length not in rows:
             raise self.no_such_length("task.train_length", self.train_length)
         if not self.train[self.train_length]:
@@ -97,7 +102,7 @@ class File(Task):
 
     def use_validation(self) -> None:
         """The rows that any training length would hold out are dropped."""
-        kept = {n: rows[math.ceil(len(rows) / HELD_OUT) :] for n, rows in self.rows.items()}
+        kept = {length: _split(rows)[0] for length, rows in self.rows.items()}
         self._use({length: rows for length, rows in kept.items() if rows}, self.train_length)
 
     def trained_on(self) -> list[str]:
