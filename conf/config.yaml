@@ -37,6 +37,7 @@ tune:
   by: null # shorter; for text, seen
   seeds: 2 # for each candidate, at least
   steps: 1 # a trial's steps, as a share of train.steps
+  tasks: null # a list of tasks whose trials, pooled, make one choice for every task
 
 eval:
   lengths: null # every length up to twice the training length

@@ -68,6 +68,54 @@ def test_three_schemes_are_tuned_on_two_tasks_and_stay_comparable(posbench, tmp_
     pd.testing.assert_frame_equal(load_table("packed", "tuning"), load_table("results/x", "tuning"))
 
 
+POOLED = ["scheme=t5", "tune.scheme={gain:[0.25,1,8]}", "tune.seeds=1", "tune.tasks=[sort,copy]"]
+
+
+def test_pooled_trials_make_one_choice_for_every_task(posbench, tmp_path):
+    command = ["run", *TINY, *POOLED, "task=copy,reverse,repeat"]
+    status, out, _ = posbench(*command)
+    assert status == 0 and "Tuning takes 6 trials" in out and out.count(": chose gain=") == 1
+    stored = load([tmp_path / "results/custom"])
+    gains = [run.settings["scheme"]["gain"] for run in stored.runs.values()]
+    table = load_table("results/custom", "tuning")
+    assert list(table["task"]) == ["copy+sort"] * 3 and list(table["seeds"]) == [2] * 3
+    assert gains == list(table[table["chosen"]]["scheme.gain"]) * 3
+
+    status, out, _ = posbench("report", "--full")
+    page = (tmp_path / "results/custom/report/report.html").read_text()
+    assert status == 0 and page.count("T5 bias on copy+sort: gain=") == 1
+    assert "pooled over copy, sort, from 6 trials" in page
+
+    another_task = ["run", *TINY, *POOLED, "task=copy,sort", "--out", "more", "--dry-run"]
+    assert "trial of" not in posbench(*another_task, "--reuse", "results/custom").out
+
+
+def test_pooled_trials_are_the_same_whichever_tasks_are_run():
+    def identities(*overrides):
+        return {job.identity for job in trials(*POOLED, *overrides)}
+
+    whole = identities("task=copy,sort,reverse")
+    assert len(whole) == 6
+    assert identities("task=flip_flop", "task.ignore=0.5") == whole
+    assert identities("task=copy", "tune.tasks=[Copy,sort,copy]", "seed=3,4") == whole
+
+
+def test_pooled_trials_have_their_own_tasks_settings(tmp_path):
+    experiment = "per_task: {copy: {train.steps: 7}, sort: {train.steps: 9}}"
+    write(tmp_path, {"experiment/x.yaml": experiment})
+    plan = make_plan("experiment=x", *POOLED, "task=reverse", config_dir=tmp_path)
+    steps = {(job.settings.task.name, job.settings.train.steps) for job in plan.trials}
+    assert steps == {("copy", 7), ("sort", 9)}
+
+
+def test_each_value_of_a_swept_setting_gets_a_pooled_choice_of_its_own():
+    plan = make_plan(*TINY, *POOLED, "task=copy,reverse", "train.optimizer=muon,adamw")
+    assert len(plan.searches) == 2 and len(plan.waiting) == 4
+    for search in plan.searches:
+        jobs = [*search.trials(), *search.reported(0, plan.job_for)]
+        assert len({job.settings.train.optimizer for job in jobs}) == 1
+
+
 def decide(plan, chosen):
     """Ends each search with the candidate at this place, and stores made-up runs for it."""
     for search, place in zip(plan.searches, chosen, strict=True):
@@ -302,6 +350,11 @@ REFUSED = {
     f"{RATES} tune.seeds=1000 task=glob(*)": "the limit is 20,000",
     "experiment=tuning tune.scheme={gain:[1,2]}": "both swept and tuned",
     "tune.by=seen": "no effect without",
+    "tune.tasks=[copy]": "no effect without",
+    f"{RATES} tune.tasks=[]": "tune.tasks",
+    f"{RATES} tune.tasks=copy,sort": "Write 'tune.tasks=[copy,sort]'",
+    f"{RATES} tune.tasks=[copy,srot]": "Did you mean 'sort'",
+    f"{RATES} tune.tasks=[copy,text]": "mixes text with other tasks",
 }
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from posbench.analysis.study import CELL, Study
 from posbench.records import Search, choice
+from posbench.records.variants import Key
 
 NAMES = ["task", "variant", "train_length", "task_setting", "scheme", "assisted"]
 COLUMNS = [
@@ -39,9 +40,17 @@ def _candidates(search: Search) -> Iterator[dict[str, Any]]:
 
 
 def table(study: Study) -> pd.DataFrame:
+    """A choice that was made for every task stands once, under the tasks of its trials."""
     rows = []
+    pooled: list[tuple[Key, Search]] = []
     for index, names in study.plain_runs().drop_duplicates(CELL)[NAMES].iterrows():
         if search := study.entries[index].search:
+            if search.tasks:
+                if (names["variant"], search) in pooled:
+                    continue
+                pooled.append((names["variant"], search))
+                tasks = "+".join(search.tasks)
+                names = {**names, "task": tasks, "task_setting": Key(tasks), "train_length": None}
             rows += [{**names, **candidate} for candidate in _candidates(search)]
     values = sorted({key for row in rows for key in row} - set(COLUMNS))
     found = pd.DataFrame(rows, columns=COLUMNS + values).astype({"seeds_learned": "Int64"})

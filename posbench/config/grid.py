@@ -11,7 +11,7 @@ from posbench.config.composer import Composer, Experiment
 from posbench.config.hydra_internals import Choices
 from posbench.config.keys import Keys
 from posbench.config.overrides import MAX_RUNS, Axis
-from posbench.config.point import Point, changed
+from posbench.config.point import Point
 from posbench.config.precedence import Grid, Layer
 from posbench.config.request import Request
 from posbench.config.settings import SweepSettings
@@ -77,9 +77,8 @@ def _block(
     return Point(files, values, defaults, _set_by(axes)), keys.applying(composed, defaults, axes)
 
 
-def expand(request: Request, adds_freely: bool = False) -> list[Point]:
-    """With `adds_freely`, a +key need not be one that anything reads."""
-    keys, blocks = Keys(request, adds_freely), []
+def _blocks(request: Request, keys: Keys) -> list[Block]:
+    blocks = []
     for experiment in request.experiments:
         layers = [*experiment.layers, Layer(request.axes)]
         for grid in precedence.grids_of(layers):
@@ -87,12 +86,30 @@ def expand(request: Request, adds_freely: bool = False) -> list[Point]:
                 blocks.append(
                     _block(request.composer, keys, layers, grid, experiment.chosen | choices)
                 )
-    keys.require_all_used()
+    return blocks
+
+
+def _points(blocks: list[Block]) -> list[Point]:
     _require_size(sum(math.prod(len(axis.values) for axis in axes) for _, axes in blocks))
     points = []
-    for point, axes in blocks:
-        configs = [point.values]
+    for first, axes in blocks:
+        own = [first]
         for axis in axes:
-            configs = [changed(config, axis, value) for config in configs for value in axis.values]
-        points += [replace(point, values=values) for values in configs]
+            own = [each for point in own for each in point.along(axis)]
+        points += own
     return points
+
+
+def expand(request: Request, adds_freely: bool = False) -> list[Point]:
+    """With `adds_freely`, a +key need not be one that anything reads."""
+    keys = Keys(request, adds_freely)
+    blocks = _blocks(request, keys)
+    keys.require_all_used()
+    return _points(blocks)
+
+
+def expand_on_tasks(request: Request, tasks: list[str]) -> list[Point]:
+    """The same sweep on other tasks. A key that none of them has is passed over."""
+    names = [request.composer.catalog.name("task", task) for task in tasks]
+    moved = replace(request, axes=[*request.axes, Axis("task", names, chooses=True)])
+    return _points(_blocks(moved, Keys(moved, adds_freely=False)))

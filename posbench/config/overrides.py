@@ -21,7 +21,7 @@ from posbench.records.flat import format_value
 
 MAX_RUNS = 20_000
 TOP_LEVEL = {*GROUPS, *SECTIONS, "seed", "device"}
-LISTS = ("eval.lengths", "tune.lr")  # the keys whose one value is a list of numbers
+LISTS = ("eval.lengths", "tune.lr", "tune.tasks")  # the keys whose one value is a list
 HYDRA_AS_IT_IS = {"hydra.mode": "multirun", "hydra/sweeper": "basic"}
 
 
@@ -38,6 +38,11 @@ class Axis:
     adds: bool = False  # typed with a +
     chooses: bool = False  # among a group's files
     layer: int = 0  # its place in the order of precedence, once that is applied
+
+
+def _is_one_item(value: Any) -> bool:
+    """An interpolation may stand for a list."""
+    return isinstance(value, int | float | str) and not str(value).startswith("${")
 
 
 def _range(start: int | float, stop: int | float | None = None, step: int | float = 1) -> Any:
@@ -109,7 +114,7 @@ def axis(
         )
     if chooses and not isinstance(values[0], Deletion):
         values = list(dict.fromkeys(catalog.name(group, value) for value in values))
-    if key.lower() in LISTS and any(isinstance(value, int | float) for value in values):
+    if key.lower() in LISTS and any(map(_is_one_item, values)):
         shown = format_value(values if len(values) <= 12 else [*values[:3], "..."])
         raise BadInput(f"{key} takes a list; bare commas sweep. Write '{key}={shown}'.")
     return Axis(key, values, origin, adds, chooses)

@@ -1,6 +1,6 @@
 """The config of one run: what Hydra composed, with the overrides of values applied to it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import NoneType
 from typing import Any, get_args
 
@@ -20,6 +20,7 @@ class Point:
     values: Values
     defaults: dict[str, Values]  # of the components' classes, which an interpolation may refer to
     set_by: dict[str, int]  # for each key that a layer of precedence set, that layer's number
+    swept: Values = field(default_factory=dict)  # its value on each axis that has several
 
     @property
     def stated(self) -> set[str]:
@@ -38,6 +39,14 @@ class Point:
         for key, value in values.items():
             config = changed(config, Axis(key, [value], adds=True), value)
         return replace(self, values=config)
+
+    def along(self, axis: Axis) -> list["Point"]:
+        """A copy for each of the axis's values."""
+        points = []
+        for value in axis.values:
+            swept = self.swept | {axis.key: value} if len(axis.values) > 1 else self.swept
+            points.append(replace(self, values=changed(self.values, axis, value), swept=swept))
+        return points
 
     def typed(self, name: str) -> Any:
         values = self.section(name)

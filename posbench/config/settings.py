@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from posbench.config.components import Component
 from posbench.errors import BadInput
@@ -152,6 +152,12 @@ class TuneSettings(Settings):
     by: Literal["shorter", "seen"] | None
     seeds: Annotated[Count, Field(le=1000)]
     steps: Annotated[Positive, Field(le=10)]
+    tasks: Annotated[list[str], Field(min_length=1)] | None
+
+    @field_validator("tasks")
+    @classmethod
+    def _in_one_spelling(cls, tasks: list[str] | None) -> list[str] | None:
+        return tasks and sorted({task.lower() for task in tasks})
 
     @property
     def grid(self) -> dict[str, list[Any]]:

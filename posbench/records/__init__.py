@@ -223,12 +223,13 @@ class Candidate(_Fields):
 
 
 class Search(_Fields):
-    """The tuning of one variant on one task, once all its trials have ended."""
+    """The tuning of one variant on one task, or on all, once all its trials have ended."""
 
     by: str
     metric: str
-    train_length: int  # of the trials
-    steps: int
+    tasks: list[str] = []  # those of the trials, if their one choice is for every task
+    train_length: int  # the most of any trial
+    steps: int  # likewise
     candidates: list[Candidate]
     chosen: int
     why: str

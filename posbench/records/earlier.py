@@ -19,6 +19,7 @@ EARLIER_VALUES: dict[str, Any] = {
     "tune.by": None,
     "tune.seeds": 2,
     "tune.steps": 1,
+    "tune.tasks": None,
 }
 
 

@@ -86,7 +86,7 @@ def is_tuned(value: Any) -> bool:
 
 def tuning_method(value: str) -> list[str]:
     """What a tuned setting says beside its grid, such as ["seeds:1"]."""
-    return re.findall(r"\b(?:by|seeds|steps):[^,)]+", value)
+    return re.findall(r"\b(?:by|seeds|steps):[^,)]+|\btasks:\[.*?\]", value)
 
 
 def in_order(value: Any) -> tuple[int, Any]:

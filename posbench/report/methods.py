@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from posbench.analysis.study import Study
-from posbench.records import Run, flat, published
+from posbench.records import Run, Search, flat, published
 from posbench.records.measures import LOSS, THRESHOLD
 from posbench.records.privacy import shareable_words, without_paths
 from posbench.report.contents import Report
@@ -57,13 +57,22 @@ def _protocols(study: Study) -> str:
         if any(key in row for row in study.rows())
     ]
     text = f" Training used {', '.join(used)}." if used else ""
-    if searches := [search for _, search in study.results.searches()]:
-        trials = _either(sum(len(each.trials) for each in s.candidates) for s in searches)
+    return text + _tuning([search for _, search in study.results.searches()])
+
+
+def _tuning(searches: list[Search]) -> str:
+    by_pool = defaultdict(list)
+    for search in searches:
+        by_pool[", ".join(search.tasks)].append(search)
+    text = ""
+    for pool, own in by_pool.items():
+        trials = _either(sum(len(each.trials) for each in search.candidates) for search in own)
+        chosen_for = f"each scheme, pooled over {pool}," if pool else "each scheme and task"
         text += (
-            f" Tuned settings were chosen for each scheme and task from {trials} trials on other "
-            f"seeds, trained for {_either(s.steps for s in searches)} steps to length "
-            f"{_either(s.train_length for s in searches)} and scored on no length past the "
-            "reported runs' training length."
+            f" Tuned settings were chosen for {chosen_for} from {trials} trials on other seeds, "
+            f"trained for {'at most ' if pool else ''}{_either(each.steps for each in own)} steps "
+            f"to length {_either(each.train_length for each in own)} and scored on no length "
+            "past the reported runs' training length."
         )
     return text
 

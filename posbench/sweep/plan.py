@@ -21,7 +21,7 @@ from posbench.sweep import memory, resources, tuning
 from posbench.sweep.checks import Checker
 from posbench.sweep.parents import Parents
 from posbench.sweep.reuse import Elsewhere
-from posbench.sweep.tuning import Search
+from posbench.sweep.search import Search
 from posbench.terminal import say
 from posbench.training.job import Job
 
@@ -139,7 +139,9 @@ class Plan:
             reason = next(iter(self.skipped), "no run matches")
             raise BadInput(f"Nothing to run: {reason}{'' if reason.endswith('?') else '.'}")
         for search in searches if self.elsewhere.searches else []:
-            search.earlier = self.elsewhere.search(search.reported(0, self.job_for))
+            search.earlier = self.elsewhere.search(
+                search.reported(0, self.job_for), search.trials()
+            )
         self.trials = _merged(j for each in searches if not each.earlier for j in each.trials())
         _label(self.trials, "trial of ")
         self.settle()
@@ -194,7 +196,8 @@ def make(request: Request, folder: Path, reuse: Sequence[Path] = ()) -> Plan:
         for point, tune in zip(plan.points, tunes, strict=True)
         if not tuning.grid_of(point, tune) and (job := plan.job_for(point))
     ]
-    plan.finish(_merged(untuned), tuning.searches(plan.points, tunes, plan.job_for, plan.checker))
+    searches = tuning.searches(request, plan.points, tunes, plan.job_for, plan.checker)
+    plan.finish(_merged(untuned), searches)
     for planned in plan.planned[:1]:
         _check_claims(request, planned.job)
     return plan

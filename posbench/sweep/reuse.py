@@ -17,9 +17,13 @@ class Elsewhere:
             if result and not outdated.of_run(result[0]) and not outdated.of_evaluation(*result):
                 self.finished.add((records.digest(entry.training), entry.run, entry.evaluation))
 
-    def search(self, jobs: Sequence[Job]) -> records.Search | None:
-        """The outcome of tuning these runs on the same grid. They differ only in the seed."""
-        return self.searches.get(_training(jobs[0])) if jobs else None
+    def search(self, reported: Sequence[Job], trials: Sequence[Job]) -> records.Search | None:
+        """The outcome of the same trials, if they chose for any of these runs."""
+        wanted = {job.identity for job in trials}
+        for found in filter(None, (self.searches.get(_training(job)) for job in reported)):
+            if {trial.run for each in found.candidates for trial in each.trials} == wanted:
+                return found
+        return None
 
     def has(self, job: Job) -> bool:
         if not self.finished:

@@ -1,39 +1,21 @@
-"""Tuning: each candidate's trials, on seeds and lengths that no report shows, and the choice."""
+"""What a sweep tunes: each run's grid, which runs share a choice, and how many trials."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import product
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
-from posbench import records
+from posbench.config.grid import expand_on_tasks
 from posbench.config.overrides import MAX_RUNS
 from posbench.config.point import Point
 from posbench.config.request import Request
 from posbench.config.settings import TuneSettings
-from posbench.config.yaml_files import Values
 from posbench.errors import BadInput, unknown
-from posbench.records import choice, flat
-from posbench.records.earlier import without_earlier_values
-from posbench.records.flat import TUNED, Flat, format_value
-from posbench.records.measures import measure
+from posbench.records import flat
 from posbench.sweep.checks import Checker
-from posbench.tasks.base import Task
-from posbench.training.job import Job
+from posbench.sweep.search import Grid, JobFor, Search, add_candidates
 
 FIRST_SEED = 1_000_000
-SHORTEST_HALF = 2  # at length 1 there is no order to learn
-TRIAL_SCORING = {
-    "examples": 128,
-    "extension": "none",
-    "scale": None,
-    "test_set": "default",
-    "every": None,
-}
-
-Grid = dict[str, list[Any]]
-# Takes a point and whether it is a trial. None is for one that does not apply.
-JobFor = Callable[[Point, bool], Job | None]
 
 
 def _in_order(values: list[Any]) -> list[Any]:
@@ -65,7 +47,7 @@ def check(request: Request, points: Sequence[Point], tunes: Sequence[TuneSetting
     typed = {axis.key.lower(): axis.values for axis in request.axes}
     asked = {key for tune in tunes for key in tune.grid}
     if not asked:
-        for key in ("tune.by", "tune.seeds", "tune.steps"):
+        for key in ("tune.by", "tune.seeds", "tune.steps", "tune.tasks"):
             if any(typed.get(key, [])):
                 raise BadInput(f"{key} has no effect without tune.lr or tune.scheme.")
         return
@@ -92,144 +74,33 @@ def _seeds(grid: Grid, tune: TuneSettings, largest: int) -> range:
     return range(FIRST_SEED, FIRST_SEED + tune.seeds * max([largest, *sizes]) // _size(grid))
 
 
-def _by(task: Task, tune: TuneSettings) -> str:
-    return tune.by or ("shorter" if task.scored_by == "exact_match" else "seen")
+def _on_one_task(point: Point) -> str:
+    """The same for points that differ only in the seed or the evaluation."""
+    return repr([point.files, point.values | {"seed": None, "eval": None}, point.set_by])
 
 
-def _trial_values(run: Job, task: Task, tune: TuneSettings) -> Values:
-    """What turns a reported run's config into its trials', but for their seeds."""
-    train, whole = run.settings.train, task.train_length
-    if train.folder:
-        raise BadInput("tune cannot go with train.from: no parent has the trials' seeds.")
-    values: Values = {"train.data_seed": None, "train.steps": math.ceil(train.steps * tune.steps)}
-    if _by(task, tune) == "shorter":
-        half = next(filter(task.has_length, range(math.ceil(whole / 2), 0, -1)), 0)
-        if half < SHORTEST_HALF:
-            raise BadInput(
-                f"task.train_length={whole} of task={run.settings.task.name} is too short to "
-                "halve for tuning. Raise it, or use tune.by=seen."
-            )
-        values["task.train_length"], whole = half, min(whole, 2 * half)
-        if task.shortest_trained > 1:
-            values["task.min_length"] = min(half, math.ceil(task.shortest_trained / 2))
-    lengths = list(filter(task.has_length, range(1, whole + 1)))
-    return (
-        values
-        | {f"eval.{key}": value for key, value in TRIAL_SCORING.items()}
-        | {"eval.lengths": lengths}
-    )
+def _variant(point: Point) -> str:
+    """The same for points that differ only in the seed, the evaluation or the task."""
+    files = point.files | {"task": None}
+    swept = {
+        key: value
+        for key, value in point.swept.items()
+        if key.partition(".")[0] not in ("seed", "eval", "task")
+    }
+    return repr([sorted(files.items()), point.section("scheme"), swept])
 
 
-@dataclass
-class Candidate:
-    values: Values
-    trials: list[Job]
-    example: Job  # one of the reported runs, should it be chosen
-
-
-@dataclass
-class Search:
-    """For one variant on one task."""
-
-    by: str
-    grid: Grid
-    tune: TuneSettings
-    seeds: range  # the trials'
-    points: list[Point]  # of the reported runs, which differ only in the seed or the evaluation
-    candidates: list[Candidate]
-    earlier: records.Search | None = None  # its outcome, if other results hold that
-
-    def reported(self, chosen: int, job_for: JobFor) -> list[Job]:
-        marks, values = self.marks(), self.candidates[chosen].values
-        jobs = list(
-            filter(None, (job_for(each.with_values(values), False) for each in self.points))
-        )
-        for job in jobs:
-            job.tuned = marks
-            if job.settings.seed in self.seeds or (job.settings.train.data_seed or 0) in self.seeds:
-                first, last = self.seeds[0], self.seeds[-1]
-                raise BadInput(f"Seeds {first} to {last} are tuning's own. Report on others.")
-        return jobs
-
-    def trials(self) -> list[Job]:
-        return [job for candidate in self.candidates for job in candidate.trials]
-
-    def marks(self) -> Flat:
-        """A tuned value belongs to the protocol, so variants are keyed by its grid instead."""
-        rows = [flat.flatten(each.example.stored) for each in self.candidates]
-        following = flat.differing(rows, [0] * len(rows), flat.all_keys(rows))
-        unusual = without_earlier_values("tune", self.tune.model_dump(exclude={"lr", "scheme"}))
-        method = "".join(f",{key}:{format_value(value)}" for key, value in unusual.items())
-        grids = {
-            key: f"{TUNED}({format_value(values)[1:-1]}{method})"
-            for key, values in self.grid.items()
-        }
-        rotated = {each.example.rotated for each in self.candidates}
-        return (
-            dict.fromkeys(following, TUNED)
-            | grids
-            | ({"rotated": None} if len(rotated) > 1 else {})
-        )
-
-    def outcome(self) -> records.Search | None:
-        """None until every trial has ended. Only the trials' own records are read."""
-        if self.earlier:
-            return self.earlier
-        scored = {job: job.scored() for job in self.trials()}
-        if not all(scored.values()):
-            return None
-        first = next(iter(scored.values()))[0][0]
-        by_loss = "unseen_loss" if first.language_model else "unseen"
-        metric = "seen_loss" if self.by == "seen" else by_loss
-
-        def trial(job: Job) -> records.Trial:
-            run, measures = scored[job][0][0], measure(*scored[job][0])
-            return records.Trial(
-                run=run.run,
-                seed=job.settings.seed,
-                seconds=run.seconds,
-                learned=measures["learned"],
-                score=measures[metric],
-                seen_loss=measures["seen_loss"],
-            )
-
-        candidates = [
-            records.Candidate(values=each.values, trials=list(map(trial, each.trials)))
-            for each in self.candidates
-        ]
-        chosen, why = choice.best(candidates, metric)
-        return records.Search(
-            by=self.by,
-            metric=metric,
-            train_length=first.settings["task"]["train_length"],
-            steps=first.settings["train"]["steps"],
-            candidates=candidates,
-            chosen=chosen,
-            why=why,
-        )
-
-
-def _search(
-    points: list[Point], tune: TuneSettings, largest: int, job_for: JobFor, checker: Checker
-) -> Search:
-    grid = grid_of(points[0], tune)
-    search = Search("", grid, tune, _seeds(grid, tune, largest), points, [])
-    one_seed = [each for each in points if each.values["seed"] == points[0].values["seed"]]
-    for combination in product(*grid.values()):
-        values = dict(zip(grid, combination, strict=True))
-        applying = filter(None, (job_for(each.with_values(values), False) for each in one_seed))
-        if not (example := next(applying, None)):
-            continue
-        task = checker.task(example.settings.task)
-        search.by = _by(task, tune)
-        trial = points[0].with_values(values | _trial_values(example, task, tune))
-        try:
-            trials = [job_for(trial.with_values({"seed": seed}), True) for seed in search.seeds]
-        except BadInput as error:
-            raise BadInput(f"In the trials for tuning: {error}") from None
-        if any(trials):
-            search.candidates.append(Candidate(values, list(filter(None, trials)), example))
-    return search
+def _pooled_points(request: Request, tasks: list[str], checker: Checker) -> dict[str, list[Point]]:
+    """Each variant on each of these tasks. So its choice is the same whichever tasks are run."""
+    points = {_on_one_task(point): point for point in expand_on_tasks(request, tasks)}
+    examples = {point.files["task"]: point for point in points.values()}
+    scorings = {checker.task(checker.settings(each).task).scored_by for each in examples.values()}
+    if len(scorings) > 1:
+        raise BadInput("tune.tasks mixes text with other tasks, and their scores have no mean.")
+    by_variant = defaultdict(list)
+    for point in points.values():
+        by_variant[_variant(point)].append(point)
+    return by_variant
 
 
 def _given(search: Search, key: str) -> Any:
@@ -237,28 +108,47 @@ def _given(search: Search, key: str) -> Any:
     return search.points[0].section(section).get(name)
 
 
-def searches(
-    points: Sequence[Point], tunes: Sequence[TuneSettings], job_for: JobFor, checker: Checker
-) -> list[Search]:
-    """One for all the points that differ only in the seed or the evaluation."""
-    alike: dict[str, tuple[TuneSettings, list[Point]]] = {}
-    largest: dict[str, int] = {}  # the most candidates that any scheme has, by tuning settings
+def _unplanned(points: Sequence[Point], tunes: Sequence[TuneSettings]) -> list[Search]:
+    """One for each group of points that share a choice, still without candidates."""
+    groups: dict[str, tuple[Grid, TuneSettings, list[Point]]] = {}
+    largest: dict[str, int] = defaultdict(int)  # the most candidates of any scheme, by tuning
     for point, tune in zip(points, tunes, strict=True):
-        if not tune.grid:
-            continue
-        key = repr([point.files, point.values | {"seed": None, "eval": None}, point.set_by])
-        if key not in alike and (grid := grid_of(point, tune)):
-            largest[repr(tune)] = max(largest.get(repr(tune), 0), _size(grid))
-            alike[key] = tune, []
-        if key in alike:
-            alike[key][1].append(point)
-    count = sum(tune.seeds * largest[repr(tune)] for tune, _ in alike.values())
+        if grid := grid_of(point, tune):
+            alike = _variant(point) if tune.tasks else _on_one_task(point)
+            groups.setdefault(repr([alike, grid, tune]), (grid, tune, []))[2].append(point)
+            largest[repr(tune)] = max(largest[repr(tune)], _size(grid))
+    count = sum(
+        tune.seeds * largest[repr(tune)] * len(tune.tasks or [None])
+        for _, tune, _ in groups.values()
+    )
     if count > MAX_RUNS:
         raise BadInput(f"Tuning takes {count:,} trials; the limit is {MAX_RUNS:,} in a sweep.")
+    return [
+        Search(grid, tune, _seeds(grid, tune, largest[repr(tune)]), own)
+        for grid, tune, own in groups.values()
+    ]
 
+
+def searches(
+    request: Request,
+    points: Sequence[Point],
+    tunes: Sequence[TuneSettings],
+    job_for: JobFor,
+    checker: Checker,
+) -> list[Search]:
     found: dict[str, Search] = {}
-    for tune, own in alike.values():
-        search = _search(own, tune, largest[repr(tune)], job_for, checker)
+    pools: dict[str, dict[str, list[Point]]] = {}
+    for search in _unplanned(points, tunes):
+        tried_on = search.points[:1]
+        if tasks := search.tune.tasks:
+            if repr(tasks) not in pools:
+                pools[repr(tasks)] = _pooled_points(request, tasks, checker)
+            if not (tried_on := pools[repr(tasks)].get(_variant(search.points[0]), [])):
+                raise BadInput(
+                    f"task={search.points[0].files['task']} has settings of the scheme, or a "
+                    "sweep, that those in tune.tasks lack. Set tune.tasks=null for it."
+                )
+        add_candidates(search, tried_on, job_for, checker)
         if not search.candidates:
             continue
         runs = [flat.seedless(each.example.stored) for each in search.candidates]
