@@ -12,7 +12,7 @@ MEASURES = {
     for measure in (
         *(steps.training, steps.scoring, steps.learning, steps.biases, steps.options),
         *(memory.memory, steps.stacking, sweeps.workers, sweeps.overhead, sweeps.growth),
-        *(reports.report, fast_paths.fast_paths),
+        *(sweeps.entry, reports.report, fast_paths.fast_paths),
     )
 }
 

@@ -1,4 +1,4 @@
-"""Measures of whole `posbench run` commands: workers, overhead and growth."""
+"""Measures of whole `posbench run` commands: workers, overhead, growth and an entry."""
 
 import subprocess
 import sys
@@ -111,3 +111,15 @@ def growth(rounds: int) -> Iterator[Figure]:
     for what, sweep in larger.items():
         yield figure(f"Ten times the {what}: time", [sweep.seconds / small.seconds])
         yield figure(f"Ten times the {what}: memory", [sweep.peak_mib / small.peak_mib])
+
+
+def entry(rounds: int) -> Iterator[Figure]:
+    """T5 stands for a new scheme: a bias of ordinary cost, with a key of its own to tune."""
+    sweep = _sweep("experiment=leaderboard", "scheme=t5")
+    yield figure(
+        "Minutes to enter one scheme in the leaderboard",
+        [sweep.seconds / 60],
+        cores=resources.cores(),
+        runs=len(sweep.stored.runs),
+        peak_mib=round(sweep.peak_mib),
+    )
