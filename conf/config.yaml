@@ -34,6 +34,7 @@ train:
 tune:
   lr: null # a list of rates to choose from, for each scheme and task
   scheme: null # the same for schemes' own keys: {gain: [0.25, 1, 8]}
+  own_keys: false # take such lists from the `candidates` in each scheme's file
   by: null # shorter; for text, seen
   seeds: 2 # for each candidate, at least
   steps: 1 # a trial's steps, as a share of train.steps

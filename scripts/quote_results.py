@@ -136,7 +136,7 @@ def _cost(report: Report) -> pd.DataFrame:
     seconds = sum(each.seconds for each in results.runs.values())
     seconds += sum(each.seconds for each in trials.values())
     row = {
-        "experiment": next(iter(results.sweeps.values())).experiment,
+        "experiment": next(s.experiment for s in results.sweeps.values() if s.experiment),
         "runs": str(len(results.runs)),
         "trials": str(len(trials)),
         "minutes on one core": f"{seconds / 60:.0f}",

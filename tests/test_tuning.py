@@ -116,6 +116,52 @@ def test_each_value_of_a_swept_setting_gets_a_pooled_choice_of_its_own():
         assert len({job.settings.train.optimizer for job in jobs}) == 1
 
 
+def tried(plan):
+    return {(search.points[0].files["scheme"], *search.grid) for search in plan.searches}
+
+
+def test_every_built_ins_candidates_can_be_built_and_are_for_one_key():
+    plan = make_plan("experiment=leaderboard", "seed=0")
+    assert len(tried(plan)) >= 18 and not plan.skipped
+    for search in plan.searches:
+        ((key, values),) = search.grid.items()
+        assert len(search.candidates) == len(values) == (2 if values == [False, True] else 3), key
+
+
+def test_a_plug_in_is_tuned_on_the_candidates_of_its_own_file_alone(tmp_path):
+    files = {
+        "scheme/short.yaml": "defaults: [rope]\nbase: 50",
+        "scheme/half.yaml": "defaults: [partial_rope]\ncandidates: {Fraction: [0.25, 0.5, 1]}",
+    }
+    typed = ["experiment=leaderboard", "scheme=short,half,t5"]
+    plan = make_plan(*typed, config_dir=write(tmp_path, files))
+    assert tried(plan) == {("half", "scheme.fraction"), ("t5", "scheme.gain")}
+    assert {job.settings.task.name for job in plan.jobs if job.settings.scheme.name == "t5"} == {
+        "needle"
+    }
+
+
+@pytest.mark.parametrize(
+    ("candidates", "message"),
+    [("[1, 2]", "write candidates like"), ("{base: 5}", "write"), ("{bsae: [1, 2]}", "'base'")],
+)
+def test_mistaken_candidates_are_refused_with_their_file(posbench, tmp_path, candidates, message):
+    text = f"_target_: posbench.schemes.rope.Rope\ncandidates: {candidates}"
+    conf = write(tmp_path, {"scheme/mine.yaml": text})
+    status, _, err = posbench("run", "scheme=mine", "tune.own_keys=true", "--config-dir", conf)
+    assert status == 2 and "mine.yaml" in err and message in err
+
+
+def test_with_own_keys_a_scheme_that_has_none_gets_as_many_trials_of_the_rate():
+    found = trials("scheme=nope,t5", "tune.own_keys=true", RATES, "tune.seeds=1")
+    assert sorted(job.settings.scheme.name for job in found) == ["nope"] * 6 + ["t5"] * 6
+
+
+def test_typed_lists_may_join_an_experiments_lists_for_other_schemes():
+    plan = make_plan("experiment=nope", "scheme=t5", "task=copy", "tune.scheme={gain:[2,4]}")
+    assert plan.searches[0].grid["scheme.gain"] == [2, 4]
+
+
 def decide(plan, chosen):
     """Ends each search with the candidate at this place, and stores made-up runs for it."""
     for search, place in zip(plan.searches, chosen, strict=True):
@@ -350,6 +396,9 @@ REFUSED = {
     f"{RATES} tune.seeds=1000 task=glob(*)": "the limit is 20,000",
     "experiment=tuning tune.scheme={gain:[1,2]}": "both swept and tuned",
     "tune.by=seen": "no effect without",
+    "scheme=alibi tune.own_keys=true": "no scheme here lists `candidates`",
+    "scheme=t5 tune.own_keys=true scheme.gain=1": "both given and tuned",
+    "experiment=nope scheme=t5 tune.scheme={gian:[1,2]}": "Did you mean 'gain'",
     "tune.tasks=[copy]": "no effect without",
     f"{RATES} tune.tasks=[]": "tune.tasks",
     f"{RATES} tune.tasks=copy,sort": "Write 'tune.tasks=[copy,sort]'",

@@ -7,24 +7,7 @@ model: {layers: 3}
 train: {batch_size: 32, lr: 4e-3, muon_ratio: 2}
 task: {train_length: 8}
 eval: {examples: 128}
-
-# No scheme has more than one of these keys.
-tune:
-  tasks: [copy, repeat, reverse, sort]
-  seeds: 1
-  scheme:
-    alibi_heads: [1, 2, 3] # nape
-    base: [100, 10000, 1000000] # sinusoidal, pope and every kind of rope
-    gain: [0.25, 1, 8] # t5
-    initial_bias: [0, 3, 6] # forget_gate
-    max_position: [3, 15, 63] # cope
-    negative_eigenvalues: [false, true] # deltanet
-    radius: [2, 8, 32] # windowed_bias
-    rank: [8, 32, 128] # path
-    threshold: [1, null, 64] # fire
-    window: [null, 8, 32] # inkling
-    windowed_heads: [1, 2, 3] # hard_alibi
-    windows: [[2, null], [8, null], [32, null]] # mix
+tune: {own_keys: true, tasks: [copy, repeat, reverse, sort], seeds: 1}
 
 # Tasks, steps and lengths were chosen with seeds 100 and 101; see docs/findings/algorithms.md.
 per_task:
@@ -58,7 +41,7 @@ per_task:
     train.batch_size: 16
     train.lr: 6e-3
     train.muon_ratio: 1.3
-    tune.scheme: null
+    tune.own_keys: false
 
 hydra:
   sweeper:

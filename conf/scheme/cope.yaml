@@ -3,3 +3,4 @@ label: CoPE
 paper: https://arxiv.org/abs/2405.18719
 _target_: posbench.schemes.cope.Cope
 max_position: 15
+candidates: {max_position: [3, 15, 63]}

@@ -3,3 +3,4 @@ label: Gated DeltaNet
 paper: https://arxiv.org/abs/2412.06464
 _target_: posbench.schemes.deltanet.DeltaNet
 negative_eigenvalues: false
+candidates: {negative_eigenvalues: [false, true]}

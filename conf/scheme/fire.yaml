@@ -4,3 +4,4 @@ paper: https://arxiv.org/abs/2310.04418
 _target_: posbench.schemes.fire.Fire
 units: 32
 threshold: null # L's start; a quarter of the trained ids
+candidates: {threshold: [null, 1, 64]}

@@ -3,3 +3,4 @@ label: FoX
 paper: https://arxiv.org/abs/2503.02130
 _target_: posbench.schemes.forget_gate.ForgetGate
 initial_bias: 0
+candidates: {initial_bias: [0, 3, 6]}

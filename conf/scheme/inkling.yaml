@@ -5,3 +5,4 @@ profiles: 16
 window: null # of the local layers; the released 512, scaled to the trained tokens
 extent: null # of the global layers' bias; the released 1024, scaled likewise
 global_every: null # 6, or the depth of a shallower model
+candidates: {window: [null, 8, 32]}

@@ -4,3 +4,4 @@ paper: https://arxiv.org/abs/2607.10134
 _target_: posbench.schemes.rope.LeRope
 base: 10000
 layout: interleaved # or half
+candidates: {base: [100, 10000, 1000000]}

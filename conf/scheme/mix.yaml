@@ -3,3 +3,4 @@ label: Mix
 _target_: posbench.schemes.mix.Mix
 inner: [rope, nope] # repeated down the layers
 windows: [null] # likewise; [8, null] alternates a window of 8 tokens with a global layer
+candidates: {windows: [[2, null], [8, null], [32, null]]}

@@ -3,3 +3,4 @@ label: NAPE
 paper: https://arxiv.org/abs/2506.16640
 _target_: posbench.schemes.nape.Nape
 alibi_heads: null # half of them
+candidates: {alibi_heads: [1, 2, 3]}

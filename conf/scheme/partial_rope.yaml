@@ -5,3 +5,4 @@ _target_: posbench.schemes.rope.PartialRope
 fraction: 0.25
 base: 10000
 layout: interleaved # or half
+candidates: {base: [100, 10000, 1000000]}

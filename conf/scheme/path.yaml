@@ -3,3 +3,4 @@ label: PaTH
 paper: https://arxiv.org/abs/2505.16381
 _target_: posbench.schemes.path.Path
 rank: 32 # of the projection that gives the reflections
+candidates: {rank: [8, 32, 128]}

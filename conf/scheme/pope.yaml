@@ -3,3 +3,4 @@ label: PoPE
 paper: https://arxiv.org/abs/2509.10534
 _target_: posbench.schemes.pope.Pope
 base: 10000
+candidates: {base: [100, 10000, 1000000]}

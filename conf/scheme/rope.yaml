@@ -4,3 +4,4 @@ paper: https://arxiv.org/abs/2104.09864
 _target_: posbench.schemes.rope.Rope
 base: 10000
 layout: interleaved # or half
+candidates: {base: [100, 10000, 1000000]}

@@ -5,3 +5,4 @@ _target_: posbench.schemes.rope.RopeNope
 every: null # 4, or the depth of a shallower model
 base: 10000
 layout: interleaved # or half
+candidates: {base: [100, 10000, 1000000]}

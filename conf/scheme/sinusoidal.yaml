@@ -3,3 +3,4 @@ label: Sinusoidal
 paper: https://arxiv.org/abs/1706.03762
 _target_: posbench.schemes.absolute.Sinusoidal
 base: 10000
+candidates: {base: [100, 10000, 1000000]}

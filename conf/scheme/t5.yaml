@@ -5,3 +5,4 @@ _target_: posbench.schemes.t5.T5
 buckets: 32
 max_distance: 128 # buckets past the trained distances stay untrained
 gain: 0.25 # how fast the bias trains; null is the square root of the head size
+candidates: {gain: [0.25, 1, 8]}

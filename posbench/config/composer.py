@@ -11,7 +11,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 
-from posbench.config import experiments, overrides, plugins
+from posbench.config import experiments, overrides, plugins, yaml_files
 from posbench.config.catalog import CHOICES, Catalog
 from posbench.config.components import BASES, Component
 from posbench.config.experiments import Statements
@@ -19,10 +19,11 @@ from posbench.config.hydra_internals import Choices, Loader
 from posbench.config.precedence import Layer
 from posbench.config.source import Source
 from posbench.config.yaml_files import Values
-from posbench.errors import BadInput
+from posbench.errors import BadInput, choose
 
 MAX_NESTING = 8
 RECIPE_SECTIONS = ("model.", "train.", "eval.")
+NOT_OPTIONS = {"label", "paper", "recipe", "candidates"}  # unless the class takes one of that name
 
 _parsed = cache(overrides.parse)
 
@@ -51,6 +52,7 @@ class Composer:
         self.catalog, self.source = catalog, Source(catalog)
         self.loader = Loader(self.source)
         self._composed = cache(self._compose)
+        self.candidates = cache(self._candidates)
         self._seen: dict[Any, tuple[Values, Choices]] = {}
 
     @contextmanager
@@ -134,10 +136,24 @@ class Composer:
                 )
         return Layer(axes)
 
+    def _candidates(self, scheme: str) -> Values:
+        """From the scheme's own file, so that one that extends `rope` keeps the base it sets."""
+        path = self.catalog.path(f"scheme/{scheme}")
+        options = self.bare("scheme", scheme, self.own_values("scheme", scheme)).defaults
+        found = yaml_files.read(path)[0].get("candidates")
+        if found is None or "candidates" in options:
+            return {}
+        lists = found.values() if isinstance(found, dict) else [None]
+        if not all(isinstance(values, list) and len(values) > 1 for values in lists):
+            raise BadInput(f"{path}: write candidates like {{gain: [0.25, 1, 8]}}.")
+        return {
+            choose(f"key in the candidates of {path}", key, options): found[key] for key in found
+        }
+
     def component(self, group: str, name: str, values: Values, depth: int = 0) -> Component:
         """A checked choice. A scheme's `inner` names other schemes, which are resolved too."""
         bare = self.bare(group, name, values)
-        others = {"_target_", "description"} | ({"label", "paper", "recipe"} - bare.defaults.keys())
+        others = {"_target_", "description"} | (NOT_OPTIONS - bare.defaults.keys())
         given = {key: value for key, value in values.items() if key not in others}
         if hasattr(bare.kind, "completed_options"):
             given = bare.kind.completed_options(given)

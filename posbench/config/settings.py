@@ -149,6 +149,7 @@ class EvalSettings(Settings):
 class TuneSettings(Settings):
     lr: list[Positive] | None
     scheme: dict[str, Any] | None
+    own_keys: bool
     by: Literal["shorter", "seen"] | None
     seeds: Annotated[Count, Field(le=1000)]
     steps: Annotated[Positive, Field(le=10)]

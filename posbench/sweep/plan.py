@@ -189,7 +189,7 @@ def _check_claims(request: Request, job: Job) -> None:
 @plugins.no_exit()
 def make(request: Request, folder: Path, reuse: Sequence[Path] = ()) -> Plan:
     plan = Plan(request, folder, reuse)
-    tunes = [plan.checker.typed(point, "tune") for point in plan.points]
+    tunes = [tuning.settings_of(point, plan.checker) for point in plan.points]
     tuning.check(request, plan.points, tunes)
     untuned = [
         job

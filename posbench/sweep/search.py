@@ -99,7 +99,8 @@ class Search:
         """A tuned value belongs to the protocol, so variants are keyed by its grid instead."""
         rows = [flat.flatten(each.example.stored) for each in self.candidates]
         following = flat.differing(rows, [0] * len(rows), flat.all_keys(rows))
-        unusual = without_earlier_values("tune", self.tune.model_dump(exclude={"lr", "scheme"}))
+        but_for_grid = self.tune.model_dump(exclude={"lr", "scheme", "own_keys"})
+        unusual = without_earlier_values("tune", but_for_grid)
         method = "".join(f",{key}:{format_value(value)}" for key, value in unusual.items())
         grids = {
             key: f"{TUNED}({format_value(values)[1:-1]}{method})"

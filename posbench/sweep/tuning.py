@@ -18,6 +18,14 @@ from posbench.sweep.search import Grid, JobFor, Search, add_candidates
 FIRST_SEED = 1_000_000
 
 
+def settings_of(point: Point, checker: Checker) -> TuneSettings:
+    """With `tune.own_keys`, `tune.scheme` gains the candidates in the scheme's file."""
+    tune: TuneSettings = checker.typed(point, "tune")
+    if tune.own_keys and (own := checker.composer.candidates(point.files["scheme"])):
+        return tune.model_copy(update={"scheme": own | (tune.scheme or {})})
+    return tune
+
+
 def _in_order(values: list[Any]) -> list[Any]:
     """Each value once, so that two spellings of a grid are one protocol."""
     distinct = [value for index, value in enumerate(values) if value not in values[:index]]
@@ -26,7 +34,8 @@ def _in_order(values: list[Any]) -> list[Any]:
 
 def _is_later(point: Point, key: str, tuned: str) -> bool:
     """Whether `key` was set in a later layer of precedence than the tuning of `tuned`."""
-    names = ["tune.lr"] if tuned == "train.lr" else ["tune.scheme", f"tune.{tuned}"]
+    for_schemes = ["tune.scheme", f"tune.{tuned}", "tune.own_keys"]
+    names = ["tune.lr"] if tuned == "train.lr" else for_schemes
     return point.set_by.get(key, 0) > max(point.set_by.get(name, 0) for name in names)
 
 
@@ -47,6 +56,8 @@ def check(request: Request, points: Sequence[Point], tunes: Sequence[TuneSetting
     typed = {axis.key.lower(): axis.values for axis in request.axes}
     asked = {key for tune in tunes for key in tune.grid}
     if not asked:
+        if any(typed.get("tune.own_keys", [])):
+            raise BadInput("tune.own_keys has no effect: no scheme here lists `candidates`.")
         for key in ("tune.by", "tune.seeds", "tune.steps", "tune.tasks"):
             if any(typed.get(key, [])):
                 raise BadInput(f"{key} has no effect without tune.lr or tune.scheme.")
@@ -55,6 +66,9 @@ def check(request: Request, points: Sequence[Point], tunes: Sequence[TuneSetting
     for key in used & typed.keys():
         raise BadInput(f"{key} is both given and tuned. Leave out one of the two.")
     known = {name for point in points for name in point.defaults.get("scheme", {})}
+    if typed_lists := [each for each in typed.get("tune.scheme", []) if isinstance(each, dict)]:
+        # They are merged with an experiment's lists, which may be for schemes that are not run.
+        asked = {f"scheme.{key}".lower() for each in typed_lists for key in each}
     for key in sorted(asked - used):
         # An experiment's key may have been fixed since, or be for a scheme that was replaced.
         if any(_is_later(point, later, key) for point in points for later in (key, "scheme")):
@@ -72,6 +86,11 @@ def _seeds(grid: Grid, tune: TuneSettings, largest: int) -> range:
     rates = len(grid.get("train.lr", [None]))
     sizes = [rates * len(_in_order(v)) for key, v in tune.grid.items() if key != "train.lr"]
     return range(FIRST_SEED, FIRST_SEED + tune.seeds * max([largest, *sizes]) // _size(grid))
+
+
+def _tuning(point: Point) -> str:
+    """The same for points that are owed the same number of trials."""
+    return repr(point.values["tune"])
 
 
 def _on_one_task(point: Point) -> str:
@@ -111,22 +130,20 @@ def _given(search: Search, key: str) -> Any:
 def _unplanned(points: Sequence[Point], tunes: Sequence[TuneSettings]) -> list[Search]:
     """One for each group of points that share a choice, still without candidates."""
     groups: dict[str, tuple[Grid, TuneSettings, list[Point]]] = {}
-    largest: dict[str, int] = defaultdict(int)  # the most candidates of any scheme, by tuning
+    largest: dict[str, int] = defaultdict(int)  # the most candidates of any scheme
     for point, tune in zip(points, tunes, strict=True):
         if grid := grid_of(point, tune):
             alike = _variant(point) if tune.tasks else _on_one_task(point)
             groups.setdefault(repr([alike, grid, tune]), (grid, tune, []))[2].append(point)
-            largest[repr(tune)] = max(largest[repr(tune)], _size(grid))
-    count = sum(
-        tune.seeds * largest[repr(tune)] * len(tune.tasks or [None])
-        for _, tune, _ in groups.values()
-    )
-    if count > MAX_RUNS:
-        raise BadInput(f"Tuning takes {count:,} trials; the limit is {MAX_RUNS:,} in a sweep.")
-    return [
-        Search(grid, tune, _seeds(grid, tune, largest[repr(tune)]), own)
+            largest[_tuning(point)] = max(largest[_tuning(point)], _size(grid))
+    found = [
+        Search(grid, tune, _seeds(grid, tune, largest[_tuning(own[0])]), own)
         for grid, tune, own in groups.values()
     ]
+    count = sum(_size(s.grid) * len(s.seeds) * len(s.tune.tasks or [None]) for s in found)
+    if count > MAX_RUNS:
+        raise BadInput(f"Tuning takes {count:,} trials; the limit is {MAX_RUNS:,} in a sweep.")
+    return found
 
 
 def searches(
