@@ -42,6 +42,7 @@ per_task:
     train.lr: 6e-3
     train.muon_ratio: 1.3
     tune.own_keys: false
+    tune.tasks: null
 
 hydra:
   sweeper:
