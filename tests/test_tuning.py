@@ -90,6 +90,16 @@ def test_pooled_trials_make_one_choice_for_every_task(posbench, tmp_path):
     assert "trial of" not in posbench(*another_task, "--reuse", "results/custom").out
 
 
+def test_candidates_that_are_no_numbers_are_listed_and_not_drawn(posbench, tmp_path):
+    lists = "tune.scheme={gain:[1,8],threshold:[null,2,4],negative_eigenvalues:[false,true]}"
+    posbench("run", *TINY, "scheme=t5,fire,deltanet", lists, "tune.seeds=1")
+    assert posbench("report").status == 0
+    report = tmp_path / "results/custom/report"
+    assert "threshold=null" in (report / "tuning.csv").read_text()
+    drawn = [path.name for path in report.glob("figures/tuning-*.png")]
+    assert drawn == ["tuning-scheme.gain-copy.png"]
+
+
 def test_pooled_trials_are_the_same_whichever_tasks_are_run():
     def identities(*overrides):
         return {job.identity for job in trials(*POOLED, *overrides)}

@@ -49,6 +49,13 @@ class Sketcher:
             yield Sketch(stem, section, title + count, caption, partial(draw, shown), task, part)
 
 
+def _with_numbers_for(key: str, trials: pd.DataFrame) -> pd.DataFrame:
+    """The variants whose every candidate has a place on an axis, as null or true has not."""
+    numbers = pd.to_numeric(trials[key].map(str), "coerce")
+    is_drawable = numbers.notna().groupby(trials["variant"], sort=False).transform("all")
+    return trials.assign(**{key: numbers})[is_drawable]
+
+
 def sketches(report: Report) -> Iterator[Sketch]:
     study, sketch = report.study, Sketcher(report)
 
@@ -91,7 +98,7 @@ def sketches(report: Report) -> Iterator[Sketch]:
         yield from sketch(f"sweep-{key}-{task}", "sweeps", task, texts, points["series"], draw)
     for (task, _), trials in each("tuning", ["task_setting", "metric"]):
         for key in (column for column in trials if "." in column):
-            tried = trials.assign(**{key: pd.to_numeric(trials[key], "coerce")}).dropna(subset=key)
+            tried = _with_numbers_for(key, trials)
             texts = f"{task}: tuning {key}", f"Tuning's trials on {task}. Its choices are ringed."
             draw = partial(drawings.tuning, tried, key)
             if len(tried):
