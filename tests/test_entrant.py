@@ -68,8 +68,8 @@ def test_the_offered_command_trains_only_the_new_seeds(posbench, tmp_path):
 
 def test_reuse_of_the_published_leaderboard_leaves_nothing_to_train(posbench):
     command = ["run", "experiment=leaderboard", "--reuse", "published:leaderboard"]
-    assert "0 done, 0 to do. 63 more are reused" in posbench(*command, "scheme=t5,mix,learned").out
-    assert "0 done, 7 to do" in posbench(*command, "scheme=t5", "seed=range(4)", "--dry-run").out
+    assert "0 done, 0 to do. 99 more are reused" in posbench(*command, "scheme=t5,mix,learned").out
+    assert "0 done, 11 to do" in posbench(*command, "scheme=t5", "seed=range(4)", "--dry-run").out
     assert "trials" in posbench(*command, "scheme=t5", "train.steps=9", "--dry-run").out
 
 

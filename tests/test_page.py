@@ -266,7 +266,7 @@ def test_any_two_schemes_can_be_compared_and_a_curve_isolated(posbench, tmp_path
         page.on("pageerror", lambda error, seen=errors: seen.append(error))
         page.goto((tmp_path / "out/report.html").as_uri())
         assert "task families" in page.get_attribute("header img", "alt")  # the heat map
-        assert "choice of 138 of the 513 runs" in page.inner_text("header")
+        assert "choice of 150 of the 849 runs" in page.inner_text("header")
         page.select_option("#first", label="PaTH")
         page.select_option("#second", label="RoPE")
         said = page.inner_text("#pair-verdict")

@@ -86,10 +86,10 @@ def test_the_leaderboards_records_settle_most_pairs():
     pairs = load_table("published:leaderboard", "head_to_head").query("not retrieval")
     pairs = pairs.set_index(["variant", "against"])
     winners, general = (pairs["verdict"] == "better").sum(), (pairs["tasks_low"] > 0).sum()
-    assert len(pairs) == 2 * 253 and winners >= 150
+    assert len(pairs) == 2 * 300 and winners >= 200
     quoted = (ROOT / "docs/findings/algorithms.md").read_text()
-    assert f"in {winners} of the 253 pairs" in quoted and f"only {general} of the pairs" in quoted
-    assert pairs.loc["path", "rope"][["verdict", "wins", "losses"]].tolist() == ["better", 17, 1]
+    assert f"in {winners} of the 300 pairs" in quoted and f"only {general} of the pairs" in quoted
+    assert pairs.loc["path", "rope"][["verdict", "wins", "losses"]].tolist() == ["better", 26, 1]
 
 
 @pytest.mark.parametrize(

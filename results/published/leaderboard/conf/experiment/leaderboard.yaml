@@ -1,61 +1,78 @@
 # @package _global_
-description: Every scheme on algorithms and on text; yours can enter
+description: Every scheme, on algorithms and text
 question: Which scheme does best past the training length, on algorithms and on text?
 answered_by: ranking
 
 model: {layers: 3}
-train: {batch_size: 32, muon_ratio: 3}
+train: {batch_size: 32, lr: 4e-3, muon_ratio: 2}
 task: {train_length: 8}
-eval: {examples: 64, lengths: [2, 4, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32]}
-tune: {lr: [3e-3, 6e-3], seeds: 1}
+eval: {examples: 128}
+tune: {own_keys: true, tasks: [copy, repeat, reverse, sort], seeds: 1}
 
-# Sized on seen lengths, with seed 100.
+# Tasks, steps and lengths were chosen with seeds 100 and 101; see docs/findings/algorithms.md.
 per_task:
-  copy: {train.steps: 550}
-  reverse: {train.steps: 700}
-  sort: {train.steps: 700}
-  repeat: {train.steps: 150}
-  majority: {train.steps: 200}
-  flip_flop: {train.steps: 400}
+  copy: {train.steps: 700, eval.lengths: &to_twice [2, 4, 6, 8, 9, 10, 11, 12, 14, 16]}
+  reverse: {train.steps: 900, eval.lengths: *to_twice}
+  sort: {train.steps: 1000, eval.lengths: *to_twice}
+  repeat: {train.steps: 300, eval.lengths: &to_thrice [2, 4, 6, 8, 9, 10, 12, 14, 16, 24]}
+  repeat_twice: {train.steps: 400, eval.lengths: *to_thrice}
+  majority: {train.steps: 400, eval.lengths: &far [2, 4, 6, 8, 16, 24, 32, 48, 64]}
+  flip_flop: {train.steps: 400, eval.lengths: *far}
+  parity:
+    task.train_length: 6
+    train.steps: 500
+    train.length_sampling: curriculum
+    eval.lengths: [2, 4, 6, 7, 8, 9, 10, 12]
+  scan:
+    task.train_length: 12
+    train.steps: 700
+    eval.lengths: [4, 6, 8, 10, 12, 13, 14, 15, 16, 17, 18]
+  addition_unpadded:
+    task.train_length: 6
+    train.steps: 2000
+    train.batch_size: 48
+    train.muon_ratio: 3
+    eval.lengths: [2, 4, 6, 7, 8]
   # Text is ranked apart. It has the depth and steps of `layouts`, so that every layout fits.
   needle:
     model.layers: 6
     task.train_length: 64
     train.steps: 1400
     train.batch_size: 16
+    train.lr: 6e-3
     train.muon_ratio: 1.3
-    tune.lr: null
-    eval.examples: 128
-    eval.lengths: null
+    tune.own_keys: false
+    tune.tasks: null
 
 hydra:
   sweeper:
     params:
-      task: copy,reverse,sort,repeat,majority,flip_flop,needle
+      task: copy,reverse,sort,repeat,repeat_twice,majority,flip_flop,parity,scan,addition_unpadded,needle
       seed: range(3)
 
 grids:
-  - scheme: [alibi, cope, deltanet, fire, forget_gate, hard_alibi, inkling, kerple, logit_scaling,
-      nape, nope, partial_rope, path, pope, proportional_rope, rope, rope_nope, sinusoidal,
-      stick_breaking, t5, windowed_bias]
+  - scheme: [alibi, cope, deltanet, fire, forget_gate, hard_alibi, inkling, kerple, lerope,
+      logit_scaling, nape, nope, partial_rope, path, path_fox, pope, proportional_rope, rope,
+      rope_nope, sinusoidal, stick_breaking, t5, windowed_bias]
   - {scheme: mix, scheme.windows: "[8,null]"}
-  # A row for every scored position.
-  - {scheme: learned, scheme.size: 67, task: &algorithms [copy, reverse, sort, repeat, majority, flip_flop]}
+  - scheme: learned
+    scheme.size: 160 # a row for every scored position
+    task: &algorithms [copy, reverse, sort, repeat, repeat_twice, majority, flip_flop, parity, scan,
+      addition_unpadded]
   - task: needle
-    scheme: [learned, lerope, path_fox, cohere2, gemma3, gpt_oss, llama4, qwen3_next,
-      sliding_window, smollm3, swan]
+    scheme: [learned, cohere2, gemma3, gpt_oss, llama4, qwen3_next, sliding_window, smollm3, swan]
 
 claims:
   - claim: NAPE, half ALiBi's heads and half NoPE's, beats both.
     source: &ours A posbench hypothesis
-    metric: unseen
+    metric: score
     group: {scheme: nape}
     against: {scheme: [nope, alibi]}
     where: {task: *algorithms}
     direction: higher
   - claim: Scaling the logits with the length helps NoPE.
     source: *ours
-    metric: unseen
+    metric: score
     group: {scheme: logit_scaling}
     against: {scheme: nope}
     where: {task: *algorithms}
