@@ -286,7 +286,7 @@ def test_any_two_schemes_can_be_compared_and_a_curve_isolated(posbench, tmp_path
         colours.add((path[1], rope[1]))
 
         curves = page.locator(".all-curves").first
-        curves.get_by_role("button", name="PaTH").click()
+        curves.get_by_role("button", name="PaTH", exact=True).click()
         visible = "c => Chart.getChart(c).getSortedVisibleDatasetMetas().map(each => each.label)"
         assert curves.locator("canvas").evaluate(visible) == ["PaTH"]
         assert f"10:\u00a0{path[2][4]['y']:.2f}" in curves.locator(".values").inner_text()
