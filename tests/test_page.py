@@ -289,7 +289,7 @@ def test_any_two_schemes_can_be_compared_and_a_curve_isolated(posbench, tmp_path
         curves.get_by_role("button", name="PaTH", exact=True).click()
         visible = "c => Chart.getChart(c).getSortedVisibleDatasetMetas().map(each => each.label)"
         assert curves.locator("canvas").evaluate(visible) == ["PaTH"]
-        assert f"10:\u00a0{path[2][4]['y']:.2f}" in curves.locator(".values").inner_text()
+        assert f"9:\u00a0{path[2][4]['y']:.2f}" in curves.locator(".values").inner_text()
         assert page.evaluate("document.documentElement.scrollWidth") <= width and not errors
         hint = page.locator("#ranking ~ .scroll").first.locator("xpath=preceding-sibling::p[1]")
         assert ("scrolls" in hint.get_attribute("class")) == (width == 390)
