@@ -44,14 +44,13 @@ def table(study: Study) -> pd.DataFrame:
     rows = []
     pooled: list[tuple[Key, Search]] = []
     for index, names in study.plain_runs().drop_duplicates(CELL)[NAMES].iterrows():
-        if search := study.entries[index].search:
-            if search.tasks:
-                if (names["variant"], search) in pooled:
-                    continue
-                pooled.append((names["variant"], search))
-                tasks = "+".join(search.tasks)
-                names = {**names, "task": tasks, "task_setting": Key(tasks), "train_length": None}
-            rows += [{**names, **candidate} for candidate in _candidates(search)]
+        search = study.entries[index].search
+        if not search or (names["variant"], search) in pooled:
+            continue
+        if pool := search.pool:
+            pooled.append((names["variant"], search))
+            names = {**names, "task": pool, "task_setting": Key(pool), "train_length": None}
+        rows += [{**names, **candidate} for candidate in _candidates(search)]
     values = sorted({key for row in rows for key in row} - set(COLUMNS))
     found = pd.DataFrame(rows, columns=COLUMNS + values).astype({"seeds_learned": "Int64"})
     return found.replace({"score": {np.inf: np.nan}, "seen_loss": {np.inf: np.nan}})

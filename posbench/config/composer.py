@@ -47,6 +47,10 @@ def _texts(choices: Choices) -> list[str]:
     ]
 
 
+def _leaves_a_choice(values: Any) -> bool:
+    return isinstance(values, list) and len(values) > 1
+
+
 class Composer:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog, self.source = catalog, Source(catalog)
@@ -143,12 +147,10 @@ class Composer:
         found = yaml_files.read(path)[0].get("candidates")
         if found is None or "candidates" in options:
             return {}
-        lists = found.values() if isinstance(found, dict) else [None]
-        if not all(isinstance(values, list) and len(values) > 1 for values in lists):
+        if not isinstance(found, dict) or not all(map(_leaves_a_choice, found.values())):
             raise BadInput(f"{path}: write candidates like {{gain: [0.25, 1, 8]}}.")
-        return {
-            choose(f"key in the candidates of {path}", key, options): found[key] for key in found
-        }
+        kind = f"key in the candidates of {path}"
+        return {choose(kind, key, options): values for key, values in found.items()}
 
     def component(self, group: str, name: str, values: Values, depth: int = 0) -> Component:
         """A checked choice. A scheme's `inner` names other schemes, which are resolved too."""

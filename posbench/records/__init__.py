@@ -234,6 +234,11 @@ class Search(_Fields):
     chosen: int
     why: str
 
+    @property
+    def pool(self) -> str:
+        """Such as "copy+sort". It is empty for a choice on one task."""
+        return "+".join(self.tasks)
+
 
 class StoredEntry(_Fields):
     task: str

@@ -50,7 +50,7 @@ class Sketcher:
 
 
 def _with_numbers_for(key: str, trials: pd.DataFrame) -> pd.DataFrame:
-    """The variants whose every candidate has a place on an axis, as null or true has not."""
+    """The variants whose candidates are all numbers. Null and true have no place on an axis."""
     numbers = pd.to_numeric(trials[key].map(str), "coerce")
     is_drawable = numbers.notna().groupby(trials["variant"], sort=False).transform("all")
     return trials.assign(**{key: numbers})[is_drawable]

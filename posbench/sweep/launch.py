@@ -40,7 +40,7 @@ def _say_runs(plan: Plan, pending: int, console: Console) -> None:
     for planned in plan.planned:
         if search := planned.search:
             task, _, variant = planned.job.label.rpartition(" / ")[0].partition(" / ")
-            choices[f"{'+'.join(search.tasks) or task} / {variant}"] = search
+            choices[f"{search.pool or task} / {variant}"] = search
     for label, search in choices.items():
         say(console, f"{label}: chose {choice.name(choice.chosen(search))}, {search.why}")
     count, waiting = len(plan.jobs) + len(plan.waiting), len(plan.waiting)

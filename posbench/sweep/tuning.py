@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from posbench.config.grid import expand_on_tasks
@@ -88,17 +89,17 @@ def _seeds(grid: Grid, tune: TuneSettings, largest: int) -> range:
     return range(FIRST_SEED, FIRST_SEED + tune.seeds * max([largest, *sizes]) // _size(grid))
 
 
-def _tuning(point: Point) -> str:
+def _budget_key(point: Point) -> str:
     """The same for points that are owed the same number of trials."""
     return repr(point.values["tune"])
 
 
-def _on_one_task(point: Point) -> str:
+def _task_key(point: Point) -> str:
     """The same for points that differ only in the seed or the evaluation."""
     return repr([point.files, point.values | {"seed": None, "eval": None}, point.set_by])
 
 
-def _variant(point: Point) -> str:
+def _variant_key(point: Point) -> str:
     """The same for points that differ only in the seed, the evaluation or the task."""
     files = point.files | {"task": None}
     swept = {
@@ -111,14 +112,14 @@ def _variant(point: Point) -> str:
 
 def _pooled_points(request: Request, tasks: list[str], checker: Checker) -> dict[str, list[Point]]:
     """Each variant on each of these tasks. So its choice is the same whichever tasks are run."""
-    points = {_on_one_task(point): point for point in expand_on_tasks(request, tasks)}
+    points = {_task_key(point): point for point in expand_on_tasks(request, tasks)}
     examples = {point.files["task"]: point for point in points.values()}
     scorings = {checker.task(checker.settings(each).task).scored_by for each in examples.values()}
     if len(scorings) > 1:
         raise BadInput("tune.tasks mixes text with other tasks, and their scores have no mean.")
     by_variant = defaultdict(list)
     for point in points.values():
-        by_variant[_variant(point)].append(point)
+        by_variant[_variant_key(point)].append(point)
     return by_variant
 
 
@@ -127,20 +128,25 @@ def _given(search: Search, key: str) -> Any:
     return search.points[0].section(section).get(name)
 
 
-def _unplanned(points: Sequence[Point], tunes: Sequence[TuneSettings]) -> list[Search]:
+def _trial_count(search: Search) -> int:
+    tasks = len(search.tune.tasks) if search.tune.tasks else 1
+    return _size(search.grid) * len(search.seeds) * tasks
+
+
+def _empty_searches(points: Sequence[Point], tunes: Sequence[TuneSettings]) -> list[Search]:
     """One for each group of points that share a choice, still without candidates."""
     groups: dict[str, tuple[Grid, TuneSettings, list[Point]]] = {}
     largest: dict[str, int] = defaultdict(int)  # the most candidates of any scheme
     for point, tune in zip(points, tunes, strict=True):
         if grid := grid_of(point, tune):
-            alike = _variant(point) if tune.tasks else _on_one_task(point)
+            alike = _variant_key(point) if tune.tasks else _task_key(point)
             groups.setdefault(repr([alike, grid, tune]), (grid, tune, []))[2].append(point)
-            largest[_tuning(point)] = max(largest[_tuning(point)], _size(grid))
+            largest[_budget_key(point)] = max(largest[_budget_key(point)], _size(grid))
     found = [
-        Search(grid, tune, _seeds(grid, tune, largest[_tuning(own[0])]), own)
+        Search(grid, tune, _seeds(grid, tune, largest[_budget_key(own[0])]), own)
         for grid, tune, own in groups.values()
     ]
-    count = sum(_size(s.grid) * len(s.seeds) * len(s.tune.tasks or [None]) for s in found)
+    count = sum(map(_trial_count, found))
     if count > MAX_RUNS:
         raise BadInput(f"Tuning takes {count:,} trials; the limit is {MAX_RUNS:,} in a sweep.")
     return found
@@ -154,13 +160,12 @@ def searches(
     checker: Checker,
 ) -> list[Search]:
     found: dict[str, Search] = {}
-    pools: dict[str, dict[str, list[Point]]] = {}
-    for search in _unplanned(points, tunes):
+    pooled_points = cache(lambda *tasks: _pooled_points(request, list(tasks), checker))
+    for search in _empty_searches(points, tunes):
         tried_on = search.points[:1]
-        if tasks := search.tune.tasks:
-            if repr(tasks) not in pools:
-                pools[repr(tasks)] = _pooled_points(request, tasks, checker)
-            if not (tried_on := pools[repr(tasks)].get(_variant(search.points[0]), [])):
+        if search.tune.tasks:
+            tried_on = pooled_points(*search.tune.tasks).get(_variant_key(search.points[0]), [])
+            if not tried_on:
                 raise BadInput(
                     f"task={search.points[0].files['task']} has settings of the scheme, or a "
                     "sweep, that those in tune.tasks lack. Set tune.tasks=null for it."
