@@ -10,7 +10,7 @@ from scipy import stats
 
 from posbench import load_table
 from posbench.analysis import head_to_head, statistics, study
-from posbench.records.migration import guessing_and_family
+from posbench.records.guessing import guessing_and_family
 from posbench.report.export import named
 
 SIZES = [(count, tasks) for count in (3, 5, 10) for tasks in (1, 6)]

@@ -15,8 +15,8 @@ from posbench.records import results as stored
 from posbench.records.earlier import EARLIER_VALUES
 from posbench.records.entries import Entry, actual_settings
 from posbench.records.flat import Flat
+from posbench.records.guessing import guessing_and_family
 from posbench.records.measures import EXACT_MATCH, Metric, measure, metric_of
-from posbench.records.migration import guessing_and_family
 from posbench.records.results import Results
 from posbench.records.variants import Key
 

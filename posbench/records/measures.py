@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from posbench.records import Evaluation, Run, Score
-from posbench.records.migration import guessing_and_family
+from posbench.records.guessing import guessing_and_family
 
 THRESHOLD = 0.9  # exact match at which a length counts as solved
 GENERALIZED = 0.5  # the score from which a run counts as generalizing

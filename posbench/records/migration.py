@@ -16,16 +16,6 @@ from posbench.records.flat import format_value
 FORMAT_1_LABEL = re.compile(r"(?P<task>\S+).*? / (?P<scheme>\S+).* / seed (?P<seed>\d+)")
 # What `posbench eval` took where its command said nothing.
 EVAL_DEFAULTS = {"examples": "128", "extension": "none", "test_set": "default"}
-# By class:
-GUESSING = {"Parity": 0.5, "BinaryMajority": 0.5, "Lego": 0.5, "Summation": 0.1, "Polynomial": 0.1}
-FAMILIES = {  # of the built-in tasks, by name
-    **dict.fromkeys(["addition_paper", "addition_scratchpad"], "addition"),
-    **dict.fromkeys(["copy_twice", "copy_distinct"], "copy"),
-    **dict.fromkeys(["repeat_twice", "repeat_replaced"], "repeat"),
-    **dict.fromkeys(["reverse_twice", "reverse_then_copy"], "reverse"),
-    **dict.fromkeys(["sort_distinct", "sort_numbers"], "sort"),
-    "binary_majority": "majority",
-}
 
 Runs = dict[str, Run]
 Evaluations = dict[str, dict[str, Evaluation]]
@@ -134,14 +124,3 @@ def migrated(sweeps: Sequence[Sweep], runs: Runs, evaluations: Evaluations) -> l
             entries = folder.entries(_listing(sweep)) if sweep.command[:1] == ["run"] else []
             found.append(with_entries(current, list(entries)))
     return found
-
-
-def guessing_and_family(run: Run) -> tuple[float, str]:
-    """Its task's. For a record that lacks them, they are what the built-in tasks state."""
-    if run.guessing is not None and run.family is not None:
-        return run.guessing, run.family
-    task = run.settings["task"]
-    guessing = GUESSING.get(task["_class_"], 0)
-    if task["_class_"] == "Majority" and task.get("symbols", 0) > 1:
-        guessing = 1 / task["symbols"]
-    return 0 if "_source_" in task else guessing, FAMILIES.get(task["_name_"], task["_name_"])

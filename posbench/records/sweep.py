@@ -1,0 +1,74 @@
+"""The record of a sweep."""
+
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from posbench.records.base import Digest, Fields, Versioned, digest
+from posbench.records.search import Search
+
+
+class StoredEntry(Fields):
+    task: str
+    variant: dict[str, Any]  # its dotted settings that the task's protocol does not hold
+    seed: int
+    run: Digest | None  # None until tuning has chosen
+    evaluation: Digest | None
+    search: int | None = None  # its place in the sweep's `searches`
+
+
+class Question(Fields):
+    text: str
+    claim: str | None  # the one whose verdict answers it; without one, the ranking does
+
+
+class About(Fields):
+    """What a scheme's or task's file says of it, for readers."""
+
+    label: str = ""
+    description: str = ""
+    paper: str = ""
+
+
+class Sweep(Versioned):
+    """The comparison that a command asked for. It is stored before anything trains."""
+
+    kind: Literal["sweep"] = "sweep"
+    command: list[str]  # without the folders, which are particular to one machine
+    uses_config_dir: bool = False
+    config_dir: str | None = None  # in a form that names no user
+    experiment: str | None = None
+    planned_at: str = ""  # in UTC
+    has_ended: bool = False  # whether every entry got its result
+    protocol: dict[str, dict[str, Any]] = {}  # by task, the dotted settings that its entries share
+    entries: list[StoredEntry] = []
+    searches: list[Search] = []
+    question: Question | None = None
+    claims: list[dict[str, Any]] = []
+    # For each claim's digest, whether it was stated before any of these runs had ended.
+    stated_first: dict[str, bool] = {}
+    paper_ranking: dict[str, Any] | None = None
+    references: list[dict[str, Any]] = []
+    about: dict[str, About] = {}  # the plug-ins, under keys such as "scheme/mine"
+    # The YAML of the experiment and the plug-ins, by its place in a config folder.
+    files: dict[str, str] = {}
+    wandb: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _is_intact(self) -> Self:
+        for entry in self.entries:
+            if entry.task not in self.protocol or (entry.search or -1) >= len(self.searches):
+                raise ValueError("an entry's protocol or search is missing")
+        return self
+
+    @property
+    def request(self) -> str:
+        """A digest of what was asked, whatever came of it."""
+        progress = ("planned_at", "has_ended", "searches", "stated_first", "wandb")
+        left_out: Any = dict.fromkeys([*progress, "config_dir", "about", "files"], True)
+        left_out["entries"] = {"__all__": {"run", "search"}}
+        return digest(self.model_dump(exclude=left_out))
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.request}-{digest([entry.run for entry in self.entries])[:6]}.json"
