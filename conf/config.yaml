@@ -13,6 +13,11 @@ defaults:
 seed: 0
 device: auto
 
+model:
+  # The context of the large model that this one stands for, from which schemes' lengths are scaled.
+  # It is not in base/, so that choosing a size leaves it as a task's recipe set it.
+  reference_context: null
+
 train:
   steps: 1000
   batch_size: 64

@@ -46,6 +46,7 @@ class ModelSettings(Settings):
     attention: Literal["softmax", "sparsemax", "entmax", "adaptive_entmax"]
     canon: bool
     backbone: Literal["plain", "t5"]
+    reference_context: Annotated[int, Field(ge=2, le=2**40)] | None
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -274,6 +275,11 @@ class Parent(Settings):
     def steps(self) -> int:
         """With those of the runs that it continued."""
         return sum(each["train"]["steps"] for each in self._line())
+
+    @property
+    def first_length(self) -> int:
+        """The training length of the run that began the line."""
+        return self._line()[-1]["task"]["train_length"]
 
     @property
     def original_length(self) -> int:

@@ -10,6 +10,7 @@ EARLIER_VALUES: dict[str, Any] = {
     "model.attention": "softmax",
     "model.backbone": "plain",
     "model.canon": False,
+    "model.reference_context": None,
     "task.min_length": 1,
     "train.beta2": 0.98,
     "train.data_seed": None,

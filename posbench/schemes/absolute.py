@@ -38,7 +38,7 @@ class Sinusoidal(Scheme):
 
     def __init__(self, setup: Setup, base: Positive = 10_000) -> None:
         super().__init__(setup)
-        self.base = base
+        self.base = setup.scaled(base)
 
     def embed(self, x: Tensor, positions: Positions) -> Tensor:
         width = x.shape[-1]
@@ -49,3 +49,6 @@ class Sinusoidal(Scheme):
 
     def table_values(self, context: int) -> int:
         return context * self.setup.width
+
+    def layer_summary(self, layer: int) -> str:
+        return f"{super().layer_summary(layer)}, base {self.base:,.0f}"

@@ -22,12 +22,18 @@ class Alibi(Scheme):
     """bias = −m_h·|δ|, so a negative id difference counts by its size."""
 
     def _slopes(self, device: torch.device) -> Tensor:
-        return slopes(self.setup.heads, device)
+        return self.setup.scaled_slopes(slopes(self.setup.heads, device))
 
     @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         return positions.once(
             self, lambda: -self._slopes(hidden.device)[:, None, None] * positions.delta.abs()
+        )
+
+    def layer_summary(self, layer: int) -> str:
+        own = [slope for slope in self._slopes(torch.device("cpu")).tolist() if slope]
+        return (
+            f"{super().layer_summary(layer)}, slopes 1/{1 / max(own):.3g} to 1/{1 / min(own):.3g}"
         )
 
 

@@ -4,9 +4,8 @@ Shapes: B rows, T tokens a row, H heads, D head size, W width. Every hook gets f
 runs outside autocast, because bfloat16 cannot tell position 256 from 257.
 """
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -17,6 +16,7 @@ from posbench.ops.attention import biased_attention, look_up, softmax_attention,
 from posbench.ops.blocks import blockwise, in_blocks, require_every_query
 from posbench.ops.convolution import ShortConvolution
 from posbench.ops.positions import Positions
+from posbench.schemes.setup import Setup
 
 __all__ = [
     "Positions",
@@ -27,41 +27,17 @@ __all__ = [
     "in_blocks",
     "look_up",
     "require_every_query",
-    "rescaled",
-    "rescaled_tokens",
     "softmax_attention",
     "sum_to_query",
 ]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Setup:
-    """What a scheme may size itself by."""
-
-    width: int
-    layers: int  # attention layers; the hooks' `layer` counts these from 0
-    heads: int
-    head_size: int
-    train_tokens: int  # the longest training sequence
-    train_ids: int  # every id in training is below this
-    eval_ids: int  # every id in the default evaluation is below this
-    site_widths: tuple[tuple[str, int], ...] = ()  # each site of `Scheme.at_site`, with its width
-    token_scale: float | None = None  # what brings the embeddings to a spread of 1; by default √W
-
-
 def rescaled(length: float, context: int | None, setup: Setup) -> float:
-    """A window, chunk or base of a model that was trained on `context` tokens, for this model.
-
-    n becomes n^p, for the p that takes `context` to the trained tokens. So a window stays shorter
-    than the context, and RoPE keeps the share of its pairs that turn a radian within either.
-    """
-    if context is None:
-        return length
-    return length ** (math.log(max(2, setup.train_tokens)) / math.log(context))
+    return replace(setup, reference_context=context).scaled(length)
 
 
 def rescaled_tokens(length: int, context: int | None, setup: Setup) -> int:
-    return max(min(length, 2), round(rescaled(length, context, setup)))
+    return replace(setup, reference_context=context).scaled_tokens(length)
 
 
 def returned(hook: str, value: Any, axes: str, shape: Sequence[int]) -> Tensor:

@@ -17,8 +17,8 @@ class Cope(Scheme):
 
     def __init__(self, setup: Setup, max_position: Length = 15) -> None:
         super().__init__(setup)
-        self.max_position = max_position
-        self.table = nn.Parameter(torch.zeros(setup.layers, setup.head_size, max_position + 1))
+        self.max_position = setup.scaled_tokens(max_position)
+        self.table = nn.Parameter(torch.zeros(setup.layers, setup.head_size, self.max_position + 1))
 
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
@@ -34,3 +34,6 @@ class Cope(Scheme):
         value, slope = ((q @ part).gather(-1, below) for part in (table[:, :-1], table.diff()))
         bias = value.addcmul(slope, counted - below)
         return positions.softmax(logits + bias) @ v
+
+    def layer_summary(self, layer: int) -> str:
+        return f"{super().layer_summary(layer)}, counting to {self.max_position}"

@@ -18,9 +18,9 @@ class Fire(Scheme):
     def __init__(self, setup: Setup, units: Length = 32, threshold: Positive | None = None) -> None:
         super().__init__(setup)
         # The usual L = 512 would never take effect at small lengths.
-        self.threshold = threshold or setup.train_ids / 4
+        self.threshold = setup.scaled(threshold) if threshold else setup.train_ids / 4
         self.threshold_factor = nn.Parameter(torch.ones(setup.layers))
-        self.c = nn.Parameter(torch.full((setup.layers,), 0.1))
+        self.c = nn.Parameter(torch.full((setup.layers,), setup.scaled(0.1)))
         # No bias on the output: softmax ignores a constant, so it would never train.
         self.mlps = nn.ModuleList(
             nn.Sequential(nn.Linear(1, units), nn.ReLU(), nn.Linear(units, setup.heads, bias=False))
@@ -45,3 +45,6 @@ class Fire(Scheme):
         ids = torch.arange(bound, device=hidden.device)
         table = self._profile(layer, ids[:, None], ids).flatten(0, 1).T
         return look_up(table, positions.once((self, "cell"), lambda: query * bound + size))
+
+    def layer_summary(self, layer: int) -> str:
+        return f"{super().layer_summary(layer)}, threshold from {self.threshold:.4g}"

@@ -19,12 +19,17 @@ class ForgetGate(Scheme):
         self, setup: Setup, initial_bias: Annotated[float, Field(allow_inf_nan=False)] = 0
     ) -> None:
         super().__init__(setup)
+        # A gate at the bias b keeps a token for e^b steps on average, and that reach is scaled.
+        self.initial_bias = initial_bias * setup.scale_power
         gates = [nn.Linear(setup.width, setup.heads) for _ in range(setup.layers)]
         for gate in gates:
-            nn.init.constant_(gate.bias, initial_bias)
+            nn.init.constant_(gate.bias, self.initial_bias)
         self.gates = nn.ModuleList(gates)
 
     @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         kept = F.logsigmoid(self.gates[layer](hidden).transpose(1, 2)).cumsum(-1)
         return kept[..., positions.lead :, None] - kept[..., None, :]
+
+    def layer_summary(self, layer: int) -> str:
+        return f"{super().layer_summary(layer)}, bias from {self.initial_bias:.3g}"

@@ -6,6 +6,7 @@ released model's 1/D scale and short convolutions are not reproduced, and its QK
 `model.qk_norm`. The source is Thinking Machines' model, as `transformers` implements it.
 """
 
+from dataclasses import replace
 from typing import Annotated
 
 import torch
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup, blockwise, rescaled_tokens
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise
 from posbench.validation import Count, Length
 
 WINDOW, EXTENT, CONTEXT = 512, 1024, 131_072  # the defaults of its config in `transformers`
@@ -35,8 +36,9 @@ class Inkling(Scheme):
         every = global_every or min(6, setup.layers)
         if every > setup.layers:
             raise NotApplicable(f"scheme.global_every={every} leaves no layer global")
-        window = window or rescaled_tokens(WINDOW, CONTEXT, setup)
-        extent = extent or rescaled_tokens(EXTENT, CONTEXT, setup)
+        released = replace(setup, reference_context=CONTEXT)
+        window = setup.scaled_tokens(window) if window else released.scaled_tokens(WINDOW)
+        extent = setup.scaled_tokens(extent) if extent else released.scaled_tokens(EXTENT)
         self.windows = [window if (layer + 1) % every else None for layer in range(setup.layers)]
         self.mixers = nn.ModuleList(
             nn.Linear(setup.width, setup.heads * profiles, bias=False) for _ in self.windows

@@ -15,7 +15,7 @@ class Kerple(Scheme):
         shape = (setup.layers, setup.heads, 1, 1)
         # Stored as logarithms, which keeps both positive.
         self.log_p = nn.Parameter(torch.empty(shape).uniform_(0.02, 2).log())
-        self.log_a = nn.Parameter(torch.empty(shape).uniform_(0.01, 1).log())
+        self.log_a = nn.Parameter(torch.empty(shape).uniform_(0.01, 1).log() * setup.scale_power)
 
     @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:

@@ -23,7 +23,7 @@ def _bounded(phase: Tensor) -> Tensor:
 class Pope(Scheme):
     def __init__(self, setup: Setup, base: Base = 10_000) -> None:
         super().__init__(setup)
-        self.base = base
+        self.base = setup.scaled(base)
         self.phase = nn.Parameter(torch.zeros(setup.layers, setup.heads, 1, setup.head_size))
 
     def _waves(self, ids: Tensor) -> tuple[Tensor, Tensor]:
@@ -45,6 +45,9 @@ class Pope(Scheme):
         return torch.cat([q * cos, q * sin], -1), torch.cat(
             [a * cos - b * sin, a * sin + b * cos], -1
         )
+
+    def layer_summary(self, layer: int) -> str:
+        return f"{super().layer_summary(layer)}, base {self.base:,.0f}"
 
     def table_values(self, context: int) -> int:
         return 2 * context * self.setup.head_size

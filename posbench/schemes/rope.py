@@ -48,7 +48,7 @@ class PartialRope(Scheme):
             )
         self.uses_ids = self.rotated > 0
         self.spread = self.rotated  # the features that the frequencies are spread over
-        self.base, self.layout = base, layout
+        self.base, self.layout = setup.scaled(base), layout
         self.extension, self.scale = "none", 1.0
 
     def extend(self, extension: str, scale: float) -> None:

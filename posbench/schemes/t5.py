@@ -33,12 +33,13 @@ class T5(Scheme):
             raise BadInput(
                 f"scheme.max_distance={max_distance} must exceed half of scheme.buckets={buckets}."
             )
-        self.buckets, self.max_distance = buckets, max_distance
+        self.buckets, self.exact = buckets, setup.scaled_tokens(buckets // 2)
+        self.max_distance = max(self.exact + 1, setup.scaled_tokens(max_distance))
         self.gain = gain or setup.head_size**0.5
         self.table = nn.Parameter(torch.randn(setup.heads, buckets) * initial_std)
 
     def bucket(self, delta: Tensor) -> Tensor:
-        exact = self.buckets // 2
+        exact = self.exact
         share = (delta.clamp(min=exact) / exact).log() / math.log(self.max_distance / exact)
         wide = (exact + (share * (self.buckets - exact)).long()).clamp(max=self.buckets - 1)
         return torch.where(delta < exact, delta, wide)
@@ -51,3 +52,6 @@ class T5(Scheme):
     @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         return positions.once(self, lambda: self._bias(positions.delta))
+
+    def layer_summary(self, layer: int) -> str:
+        return f"{super().layer_summary(layer)}, exact to {self.exact}, range {self.max_distance}"

@@ -15,7 +15,7 @@ from posbench.validation import Length
 class WindowedBias(Scheme):
     def __init__(self, setup: Setup, radius: Length = 2) -> None:
         super().__init__(setup)
-        self.radius = radius
+        self.radius = radius = setup.scaled_tokens(radius)
         self.table = nn.Parameter(torch.randn(setup.layers, setup.heads, 2 * radius + 1) * 0.02)
 
     @blockwise
@@ -25,3 +25,6 @@ class WindowedBias(Scheme):
         # The gain is T5's: without it a short run barely moves the table.
         table = self.table[layer] * self.setup.head_size**0.5
         return look_up(F.pad(table, (1, 1), value=-torch.inf), column)
+
+    def layer_summary(self, layer: int) -> str:
+        return f"{super().layer_summary(layer)}, radius {self.radius}"

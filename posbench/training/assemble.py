@@ -26,6 +26,7 @@ def scheme_setup(settings: RunSettings, task: Task, ids: Sequential) -> Setup:
     model, parent = settings.model, settings.parent
     is_extended = parent and settings.train.extension != "none"
     lengths = [parent.original_length] if parent and is_extended else task.train_lengths
+    is_scaled = model.reference_context is not None
     return Setup(
         token_scale=1 if model.is_t5 else None,
         width=model.width,
@@ -36,6 +37,8 @@ def scheme_setup(settings: RunSettings, task: Task, ids: Sequential) -> Setup:
         train_ids=ids.train_ids,
         eval_ids=ids.eval_ids,
         site_widths=model.site_widths,
+        reference_context=model.reference_context,
+        first_tokens=task.most_tokens([parent.first_length]) if parent and is_scaled else None,
     )
 
 

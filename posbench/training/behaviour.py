@@ -49,6 +49,7 @@ MODEL = ModelSettings.parse(
         "tie_embeddings": False,
         "dropout": 0,
         "attention_every": None,
+        "reference_context": None,
     }
 )
 SETUP = Setup(
