@@ -1,4 +1,4 @@
-"""What a scheme may size itself by, and the rules that scale a large model's lengths to this one."""
+"""What a scheme may size itself by, and the rules that scale a large model's lengths to it."""
 
 import math
 from dataclasses import dataclass
