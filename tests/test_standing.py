@@ -10,7 +10,7 @@ from scipy import stats
 
 from posbench import load_table
 from posbench.analysis import head_to_head, statistics, study
-from posbench.records.guessing import guessing_and_family
+from posbench.records.guessing import family_of
 from posbench.report.export import named
 
 SIZES = [(count, tasks) for count in (3, 5, 10) for tasks in (1, 6)]
@@ -196,8 +196,8 @@ def test_token_accuracy_can_be_ranked_and_claimed(tmp_path):
 
 
 @pytest.mark.parametrize("name", sorted(set(TASKS) - {"needle", "addition_unpadded"}))
-def test_a_record_of_an_earlier_format_gets_what_its_task_states(name):
+def test_a_record_of_an_earlier_format_gets_the_family_that_its_task_states(name):
     planned = job(f"task={name}")
     task = planned.settings.task.build()
     run = synthetic()[0].model_copy(update={"settings": planned.stored})
-    assert guessing_and_family(run) == (task.guessing, task.family or name)
+    assert family_of(run) == (task.family or name)

@@ -15,7 +15,7 @@ from posbench.records import results as stored
 from posbench.records.earlier import EARLIER_VALUES
 from posbench.records.entries import Entry, actual_settings
 from posbench.records.flat import Flat
-from posbench.records.guessing import guessing_and_family
+from posbench.records.guessing import family_of
 from posbench.records.measures import EXACT_MATCH, Metric, measure, metric_of
 from posbench.records.results import Results
 from posbench.records.variants import Key
@@ -181,7 +181,7 @@ def _row(entry: Entry, names: naming.Names, run: Run) -> dict[str, Any]:
         "task_setting": names.task,
         "variant": names.variant,
         "test": names.test,
-        "family": guessing_and_family(run)[1],
+        "family": family_of(run),
         "scheme": entry.settings["scheme"],
         "positions": entry.settings["positions"],
         "extension": entry.settings["eval.extension"],

@@ -22,7 +22,8 @@ def attention_file(reference: str | None) -> str:
 class Score(Fields):
     length: int
     status: Literal["ok", "out_of_range", "diverged"]
-    examples: int = 0
+    examples: int = 0  # that were scored; a task may have fewer than were asked for
+    guessing: Annotated[float, Field(ge=0, le=1)] | None = None  # None before format 4
     exact_match: Annotated[float, Field(ge=0, le=1)] | None = None
     token_accuracy: Annotated[float, Field(ge=0, le=1)] | None = None
     loss: float | None = None

@@ -1,9 +1,21 @@
-"""The guessing level and the family of a stored run's task."""
+"""The guessing levels and the family of a run's task, also for records that lack them."""
 
-from posbench.records import Run
+import inspect
+from pkgutil import resolve_name
 
-# By class:
-GUESSING = {"Parity": 0.5, "BinaryMajority": 0.5, "Lego": 0.5, "Summation": 0.1, "Polynomial": 0.1}
+from posbench.records import Evaluation, Run, Score
+
+# The built-in classes that make their own examples and have a level, each with its module.
+GUESSABLE = {
+    "BinaryMajority": "majority",
+    "FlipFlop": "flip_flop",
+    "Lego": "lego",
+    "Majority": "majority",
+    "Parity": "reductions",
+    "Polynomial": "reductions",
+    "Recall": "recall",
+    "Summation": "reductions",
+}
 FAMILIES = {  # of the built-in tasks, by name
     **dict.fromkeys(["addition_paper", "addition_scratchpad"], "addition"),
     **dict.fromkeys(["copy_twice", "copy_distinct"], "copy"),
@@ -14,12 +26,32 @@ FAMILIES = {  # of the built-in tasks, by name
 }
 
 
-def guessing_and_family(run: Run) -> tuple[float, str]:
-    """Its task's. For a record that lacks them, they are what the built-in tasks state."""
-    if run.guessing is not None and run.family is not None:
-        return run.guessing, run.family
-    task = run.settings["task"]
-    guessing = GUESSING.get(task["_class_"], 0)
-    if task["_class_"] == "Majority" and task.get("symbols", 0) > 1:
-        guessing = 1 / task["symbols"]
-    return 0 if "_source_" in task else guessing, FAMILIES.get(task["_name_"], task["_name_"])
+def family_of(run: Run) -> str:
+    name = run.settings["task"]["_name_"]
+    return run.family or FAMILIES.get(name, name)
+
+
+def _levels_before_format_4(run: Run, lengths: list[int], test_set: str) -> list[float | None]:
+    """A built-in task is asked now. Any other keeps the one level that its run stored."""
+    stored = run.settings["task"]
+    name, is_built_in = stored["_class_"], "_source_" not in stored
+    if is_built_in and name == "File" and not run.guessing:
+        return [None] * len(lengths)  # its rows would tell, and they are not stored
+    if not is_built_in or name not in GUESSABLE:
+        return [run.guessing or 0] * len(lengths)
+    kind = resolve_name(f"posbench.tasks.{GUESSABLE[name]}:{name}")
+    options = stored.keys() & inspect.signature(kind).parameters.keys()
+    task = kind(**{option: stored[option] for option in options})
+    return [task.guessing_at(length, test_set) for length in lengths]
+
+
+def with_guessing(run: Run, evaluation: Evaluation) -> list[Score]:
+    """Its scores, each with its level where that can be known."""
+    if evaluation.scores[0].guessing is not None:
+        return evaluation.scores
+    settings = evaluation.settings
+    levels = _levels_before_format_4(run, settings["lengths"], settings["test_set"])
+    return [
+        score.model_copy(update={"guessing": level})
+        for score, level in zip(evaluation.scores, levels, strict=True)
+    ]

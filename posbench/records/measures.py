@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from posbench.records import Evaluation, Run, Score
-from posbench.records.guessing import guessing_and_family
+from posbench.records.guessing import with_guessing
 
 THRESHOLD = 0.9  # exact match at which a length counts as solved
 GENERALIZED = 0.5  # the score from which a run counts as generalizing
@@ -45,9 +45,15 @@ def metric_of(run: Run) -> Metric:
 
 
 def _mean(scores: list[Score], metric: str) -> float | None:
-    """None unless every length was scored: a mean that skips the hard lengths flatters."""
+    """None unless every length was scored: a mean that skips the hard lengths flatters.
+
+    Each length weighs as much as it has examples.
+    """
     values = [getattr(score, metric) for score in scores]
-    return fmean(values) if values and None not in values else None
+    if not values or None in values:
+        return None
+    most = max(score.examples for score in scores)
+    return fmean(values, [score.examples / most for score in scores] if most else None)
 
 
 def _holds(score: Score) -> bool:
@@ -82,6 +88,7 @@ def measure(run: Run, evaluation: Evaluation) -> dict[str, Any]:
     """`learned` is None where this evaluation cannot tell: text, or no score at the length.
 
     The score is the unseen exact match above guessing. A run that diverged got nothing right.
+    There is no score where guessing gets everything right.
     """
     trained = run.seen_lengths
     scores = [score for score in evaluation.scores if score.length >= trained[0]]
@@ -96,9 +103,10 @@ def measure(run: Run, evaluation: Evaluation) -> dict[str, Any]:
     }
     if metric_of(run) is LOSS:
         return measures
-    has_diverged = any(s.status == "diverged" for s in scores if s.length > trained[-1])
-    accuracy, (guessing, _) = 0 if has_diverged else measures["unseen"], guessing_and_family(run)
-    if accuracy is not None:
+    unseen = [score for score in with_guessing(run, evaluation) if score.length > trained[-1]]
+    has_diverged = any(score.status == "diverged" for score in unseen)
+    accuracy, guessing = 0 if has_diverged else measures["unseen"], _mean(unseen, "guessing")
+    if accuracy is not None and guessing is not None and guessing < 1:
         measures["score"] = (accuracy - guessing) / (1 - guessing)
     if has_diverged:
         measures["token_accuracy"] = 0

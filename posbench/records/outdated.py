@@ -46,6 +46,8 @@ def of_evaluation(run: Run, evaluation: Evaluation) -> str | None:
     is_partly_in_range = {"ok", "out_of_range"} <= {score.status for score in evaluation.scores}
     if evaluation.scorer < 2 and run.language_model and is_partly_in_range:
         return "it was scored on other text than the rest"
+    if run.settings["task"]["_class_"] == "File" and evaluation.scores[0].guessing is None:
+        return "a file's rows were counted more than once"
     if _overcounted_scan(run, evaluation.format) and evaluation.settings["extension"] != "none":
         return "SCAN's trained tokens were overcounted"
     return None

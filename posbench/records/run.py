@@ -34,9 +34,8 @@ class Run(Versioned):
     versions: dict[str, str]
     hardware: str
     shortest_trained: int = 1
-    # These two are its task's. Earlier formats lack them.
-    guessing: float | None = None
-    family: str | None = None
+    guessing: float | None = None  # in format 3 alone; now each score has its own
+    family: str | None = None  # its task's, from format 3 on
     weights_sha256: str | None = None
     faults: dict[str, str] = {}  # what each check of a plug-in found
     files_read: dict[str, str] = {}  # by a plug-in's hooks, each with the digest of its contents
@@ -54,6 +53,12 @@ class Run(Versioned):
     @property
     def seen_lengths(self) -> range:
         return range(self.shortest_trained, self.settings["task"]["train_length"] + 1)
+
+    @property
+    def has_own_data(self) -> bool:
+        """Whether its examples may quote the user's files. No shared file may then hold them."""
+        has_place = any(place for key, place in self.locations.items() if key != "pattern")
+        return has_place or "_files_" in self.settings["task"] or bool(self.files_read)
 
     @property
     def parent(self) -> str | None:

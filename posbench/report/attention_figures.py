@@ -34,16 +34,18 @@ def _square(rows: list[list[int]]) -> list[list[float]]:
     return [[*own, *[np.nan] * (len(rows) - len(own))] for own in rows]
 
 
-def _map(panel: Axes, view: AttentionView, layer: int) -> AxesImage:
+def _map(panel: Axes, view: AttentionView, layer: int, may_quote: bool) -> AxesImage:
     """A long example's map is pooled, and then has no token labels."""
     rows = view.maps[layer]
     image = panel.imshow(_square(rows), COLOURS, vmin=0, vmax=100, interpolation="none")
-    labels = list(map(printable, view.tokens)) if len(view.tokens) == len(rows) else []
+    labels = (
+        list(map(printable, view.tokens)) if may_quote and len(view.tokens) == len(rows) else []
+    )
     size = min(7, 72 * SIDE / len(rows) * 0.95)
     panel.set_xticks(range(len(labels)), labels, fontsize=size, rotation=90)
     panel.set_yticks(range(len(labels)), labels, fontsize=size)
     panel.tick_params(length=0, pad=1)
-    if view.answer_start is not None:
+    if view.answer_start is not None and view.tokens:  # a pack may leave the tokens out
         edge = view.answer_start * len(rows) / len(view.tokens) - 0.5
         panel.axhline(edge, color="#d55e00", linewidth=0.7)
         panel.axvline(edge, color="#d55e00", linewidth=0.7)
@@ -51,7 +53,7 @@ def _map(panel: Axes, view: AttentionView, layer: int) -> AxesImage:
     return image
 
 
-def _maps(record: Attention) -> Figure:
+def _maps(record: Attention, may_quote: bool) -> Figure:
     """A row for each layer and a column for each length, as wide as two columns of a paper."""
     depth = len(record.views[0].maps)
     layers = np.unique(np.linspace(0, depth - 1, MOST_LAYERS).round().astype(int))
@@ -59,7 +61,7 @@ def _maps(record: Attention) -> Figure:
     figure = Figure(size, layout="constrained")
     panels = figure.subplots(len(layers), len(record.views), squeeze=False)
     for (layer, view), panel in zip(product(layers, record.views), panels.flat, strict=True):
-        image = _map(panel, view, layer)
+        image = _map(panel, view, layer, may_quote)
     figure.colorbar(image, ax=panels, shrink=1 / len(layers), label="attention (%)")
     return figure
 
@@ -74,7 +76,9 @@ def _map_sketches(report: Report, task: Key, found: Seeds) -> Iterator[Sketch]:
             f"The sharpest head of each layer of {name}, on one example of {task}. Rows are "
             "queries and columns are keys. The orange lines mark the end of the prompt."
         )
-        stem, draw = f"attention-maps-{task}-{variant}", partial(_maps, found[variant][0])
+        record = found[variant][0]
+        may_quote = not report.study.results.runs[record.run].has_own_data
+        stem, draw = f"attention-maps-{task}-{variant}", partial(_maps, record, may_quote)
         yield Sketch(
             stem, "maps", f"{task}: what {name} attends to", caption, draw, task, [variant]
         )

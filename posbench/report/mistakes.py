@@ -1,7 +1,7 @@
 """Real wrong answers, each with its first wrong token."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from posbench.analysis.study import Study
 from posbench.records import Mistake
@@ -30,7 +30,8 @@ class Shown:
 
 def chosen(study: Study, focus: Sequence[Key], best_first: Sequence[Key]) -> list[Shown]:
     """On each task, the focus's or else the best variants', from runs that learned if any did."""
-    frame = study.frame[[bool(study.records[index][1].mistakes) for index in study.frame.index]]
+    has_mistakes = [bool(study.records[index][1].mistakes) for index in study.frame.index]
+    frame = study.frame.loc[has_mistakes]
     if focus:
         frame = frame[frame["variant"].isin(focus)]
     places = {variant: place for place, variant in enumerate(best_first)}
@@ -42,3 +43,9 @@ def chosen(study: Study, focus: Sequence[Key], best_first: Sequence[Key]) -> lis
             title = f"{row.variant.label} on {task}, length {mistake.length}, seed {row.seed}"
             found.append(Shown(title, task, mistake))
     return found
+
+
+def shareable(study: Study, focus: Sequence[Key], best_first: Sequence[Key]) -> list[Shown]:
+    """For a file, which must not quote the user's own data."""
+    is_public = [not study.records[index][0].has_own_data for index in study.frame.index]
+    return chosen(replace(study, frame=study.frame.loc[is_public]), focus, best_first)

@@ -123,7 +123,7 @@ def render(report: Report, figures: list[Shown], places: list[Path]) -> str:
         retraining=methods.retraining(report, places),
         claims=[(r, claim_views.evidence(r), timing[r.Index]) for r in report.claims.itertuples()],
         choices=views.choices(report.table("tuning")),
-        mistakes=mistakes.chosen(study, report.focus, list(report.names)),
+        mistakes=mistakes.shareable(study, report.focus, list(report.names)),
         methods=methods.paragraph(study),
         data=charts.data(report),
         scripts=scripts,

@@ -1,5 +1,7 @@
 """Whether a task, a scheme and their settings fit together, and stay within the limits."""
 
+from numbers import Real
+
 import numpy as np
 import torch
 
@@ -19,6 +21,9 @@ ATTENTION_HOOKS = ("at_site", "rotate", "bias", "attend")
 def _check_examples(task: Task, length: int) -> None:
     if not isinstance(task.guessing, int | float) or not 0 <= task.guessing < 1:
         raise BadInput(f"guessing={task.guessing!r} should be a number from 0 to below 1.")
+    level = task.guessing_at(length, task.test_sets[0])
+    if not isinstance(level, Real) or not 0 <= float(level) <= 1:
+        raise BadInput(f"guessing_at() gave {level!r}, and should give a number from 0 to 1.")
     examples = task.sample(np.random.default_rng(0), 3, length)
     if not isinstance(examples, tuple) or len(examples) != 2:
         raise BadInput("sample() should return the pair (prompts, answers).")

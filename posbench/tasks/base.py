@@ -33,7 +33,7 @@ class Task:
 
     vocabulary: Sequence[str] = ()
     test_sets: tuple[str, ...] = ("default",)
-    guessing: float = 0  # the exact match of an answer drawn at random
+    guessing: float = 0  # the exact match that takes no skill; see `guessing_at`
     family: str | None = None  # tasks of one family share one weight in the score
     scored_by: Literal["exact_match", "loss", "retrieval"] = "exact_match"  # loss is by position
     reads_own_answer: bool = True  # whether each target is also the next token read
@@ -49,8 +49,12 @@ class Task:
         raise NotImplementedError(f"{type(self).__name__} must define sample(rng, count, length)")
 
     def sample_test(self, rng: Generator, count: int, length: int, test_set: str) -> Examples:
-        """Examples to score, from one of `test_sets`."""
+        """Examples to score, from one of `test_sets`. A task that has fewer returns fewer."""
         return self.sample(rng, count, length)
+
+    def guessing_at(self, length: int, test_set: str) -> float:
+        """The exact match of the best simple answer that ignores order."""
+        return self.guessing
 
     def per_token(self, examples: Examples, length: int) -> tuple[Array, Array, Array]:
         """The tokens read (count, T), their targets, and the most tokens that each row could have

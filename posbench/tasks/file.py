@@ -5,11 +5,12 @@ At each trained length a tenth of the rows is held out for scoring. At longer on
 
 import hashlib
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
+from functools import cached_property
+from statistics import fmean
 from typing import Annotated, Any
 
-import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
@@ -21,6 +22,8 @@ from posbench.validation import Fraction, Length, Settings
 
 HELD_OUT = 10  # one row in this many
 MAX_VOCABULARY = 2**15
+OUTLYING = 0.05  # so many of the longest rows have no say in the default training length
+ENOUGH_ROWS = 100  # to train or to score on; of a small file, that share of its rows is
 
 ByLength = dict[int, list[Pair]]
 
@@ -48,34 +51,51 @@ def _split(rows: list[Pair]) -> tuple[list[Pair], list[Pair]]:
     return rows[held_out:], rows[:held_out]
 
 
+def _default_train_length(rows: list[Pair]) -> int:
+    """Half of the longest, as if the few longest rows and the thin lengths were not there."""
+    lengths = sorted(row.length for row in rows)
+    counts, outlying = Counter(lengths), int(OUTLYING * len(lengths))
+    enough = min(ENOUGH_ROWS, outlying)
+    shortest, half = lengths[enough], math.ceil(lengths[-1 - outlying] / 2)
+    thin = max(1, len(lengths) / len(counts) / 10)  # a tenth of an average length's rows
+    fitting = (n for n, count in counts.items() if shortest <= n <= half and count > thin)
+    chosen = max(fitting, default=shortest)
+    unseen = sum(length > chosen for length in lengths)
+    if 0 < unseen < enough:
+        raise BadInput(
+            f"task=file: lengths above {chosen} have only {unseen} of the {len(lengths):,} rows, "
+            "too few to score. Add longer rows, or set task.train_length."
+        )
+    return chosen
+
+
 class File(Task):
+    version = 2
     location_options = ("path",)
     has_fixed_examples = False
 
     @classmethod
     def completed_options(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """By default it trains on the lengths up to half of the longest."""
         if given.get("train_length") is not None or given.get("path") is None:
             return given
         reading = _Reading.parse(
             {key: given[key] for key in given.keys() & {"path", "tokens"}}, "task"
         )
-        lengths = {row.length for row in pairs.read(reading.path, reading.tokens)}
-        shorter = [length for length in lengths if length <= math.ceil(max(lengths) / 2)]
-        return given | {"train_length": max(shorter, default=min(lengths))}
+        rows = pairs.read(reading.path, reading.tokens)
+        return given | {"train_length": _default_train_length(rows)}
 
     def __init__(
         self,
         train_length: Length | None = None,
         path: str | None = None,
         tokens: Tokens = "words",
-        guessing: Annotated[Fraction, Field(lt=1)] = 0,
+        guessing: Annotated[Fraction, Field(lt=1)] | None = None,
     ) -> None:
         if path is None or train_length is None:
             raise NotApplicable("task=file needs task.path, a file of prompts and answers")
         super().__init__(train_length)
         rows = pairs.read(path, tokens)
-        self.guessing = guessing
+        self.stated_guessing = guessing
         self.vocabulary = sorted({token for row in rows for token in row.prompt + row.answer})
         if len(self.vocabulary) > MAX_VOCABULARY:
             raise BadInput(
@@ -117,6 +137,16 @@ class File(Task):
             )
         self._use(self.rows, max(self.train_length, *map(int, lengths)))
 
+    @cached_property
+    def commonest_answer(self) -> tuple[str, ...]:
+        answers = Counter(row.answer for n in self.train_lengths for row in self.train[n])
+        return answers.most_common(1)[0][0]
+
+    def guessing_at(self, length: int, test_set: str) -> float:
+        if self.stated_guessing is not None:
+            return self.stated_guessing
+        return fmean(row.answer == self.commonest_answer for row in self.test[length])
+
     def has_length(self, length: int) -> bool:
         return length in self.rows
 
@@ -134,6 +164,6 @@ class File(Task):
         return self._encoded(rows, rng.integers(len(rows), size=count))
 
     def sample_test(self, rng: Generator, count: int, length: int, test_set: str) -> Examples:
-        """No row comes twice until all have come."""
+        """No row comes twice."""
         rows = self.test[length]
-        return self._encoded(rows, np.resize(rng.permutation(len(rows)), count))
+        return self._encoded(rows, rng.permutation(len(rows))[:count])

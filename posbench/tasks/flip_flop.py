@@ -5,6 +5,9 @@ bit is scored. The first instruction is `w` and the last `r`. Any other is `i` w
 `ignore`, and else `w` or `r` alike.
 """
 
+import math
+from functools import cache
+
 import numpy as np
 from numpy.random import Generator
 
@@ -13,6 +16,23 @@ from posbench.validation import Fraction, Length
 
 WRITE, READ, IGNORE = 2, 3, 4
 TEST_IGNORE = {"sparse": 0.98, "dense": 0.1}
+
+
+@cache
+def _commonest_bit_is_right(length: int, ignore: float) -> float:
+    """The chance that every read gives the bit that the row writes most often."""
+    read, write = (1 - ignore) / 2, (1 - ignore) / 4  # `write` is of one given bit
+    # The chances that every read so far gave 1, by the last bit and by the ones' lead in writes.
+    # Leads past the grid's end are too unlikely to count.
+    most = min(length, 6 * math.isqrt(length) + 6)
+    lead = np.arange(-most, most + 1)
+    last_one, last_zero = 0.5 * (lead == 1), 0.5 * (lead == -1)
+    for _ in range(length - 2):
+        either = last_one + last_zero
+        last_one = (ignore + read) * last_one + write * np.roll(either, 1)
+        last_zero = ignore * last_zero + write * np.roll(either, -1)
+    # Reads of 0 are as likely. A tie is guessed right half of the time.
+    return float(2 * last_one[lead > 0].sum() + last_one[lead == 0].sum())
 
 
 class FlipFlop(TokenTask):
@@ -25,6 +45,9 @@ class FlipFlop(TokenTask):
 
     def has_length(self, length: int) -> bool:
         return length >= 2
+
+    def guessing_at(self, length: int, test_set: str) -> float:
+        return _commonest_bit_is_right(length, TEST_IGNORE.get(test_set, self.ignore))
 
     def sample(self, rng: Generator, count: int, length: int) -> Examples:
         return self.sample_test(rng, count, length, "default")

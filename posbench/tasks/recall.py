@@ -5,6 +5,7 @@ one slot, slot s with a chance in proportion to s^−0.99, and there its value i
 values fill the rest. The source's filler has keys too, which among few symbols would be queries.
 """
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -25,6 +26,10 @@ class Recall(TokenTask):
         super().__init__(train_length)
         self.vocabulary = [f"{kind}{n}" for kind in "kv" for n in range(symbols)]
         self.symbols, self.spacing, self.bounded_by = symbols, spacing, ("symbols", symbols)
+
+    def guessing_at(self, length: int, test_set: str) -> float:
+        """The stated values, in any one order."""
+        return 1 / math.factorial(length)
 
     def sample(self, rng: Generator, count: int, length: int) -> Examples:
         symbols, slots = self.symbols, self.spacing * length

@@ -66,7 +66,7 @@ def _head_divergences(
     if not (own and other):
         return None
     found = []
-    for row in range(count):
+    for row in range(len(own)):
         p = _distributions(attention_weights(built, own[[row]]))
         q = _distributions(attention_weights(reference, other[[row]]))
         found.append(torch.cat([jensen_shannon(h[:, None], q).mean(-1) for h in p.unbind(1)], 1))
@@ -109,7 +109,7 @@ def views(built: ModelOnTask) -> list[AttentionView]:
         if not (sequences := _examples(built, length)):
             continue
         mass = torch.zeros(int(sequences.sizes.max()))
-        for row in range(EXAMPLES):
+        for row in range(len(sequences)):
             weights = _distributions(attention_weights(built, sequences[[row]]))
             index = torch.arange(weights.shape[-1])
             answering = torch.from_numpy(sequences.targets[row, : len(index)] != UNSCORED)

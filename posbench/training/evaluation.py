@@ -217,6 +217,20 @@ def _retrieval(
 SCORERS = {"exact_match": _answers, "loss": _loss_by_position, "retrieval": _retrieval}
 
 
+def _with_guessing(task: Task, test_set: str, scores: list[Score]) -> list[Score]:
+    levels = (float(task.guessing_at(score.length, test_set)) for score in scores)
+    return [
+        Score.model_validate(score.model_dump() | {"guessing": round(level, 12)})
+        for score, level in zip(scores, levels, strict=True)
+    ]
+
+
+def diverged_scores(task: Task, settings: EvalSettings) -> list[Score]:
+    """Those of a run that has no weights to score."""
+    scores = [Score(length=length, status="diverged") for length in settings.lengths or ()]
+    return _with_guessing(task, settings.test_set, scores)
+
+
 def evaluate(
     built: ModelOnTask, seed: int, settings: EvalSettings, tick: Callable[[], None] = lambda: None
 ) -> tuple[list[Score], list[Mistake]]:
@@ -224,4 +238,5 @@ def evaluate(
     built.model.eval()
     if settings.extension != "none":
         built.model.scheme.extend(settings.extension, settings.scale or 1)
-    return SCORERS[built.task.scored_by](built, seed, settings, tick)
+    scores, mistakes = SCORERS[built.task.scored_by](built, seed, settings, tick)
+    return _with_guessing(built.task, settings.test_set, scores), mistakes

@@ -90,7 +90,7 @@ class Job:
 
     def evaluation_record(self, settings: EvalSettings) -> records.Evaluation | None:
         record = records.read_if_whole(self.folder / records.evaluation_file(settings.stored()))
-        run = self.record() if record and record.format < records.FORMAT else None
+        run = self.record() if record else None
         return None if run and outdated.of_evaluation(run, record) else record
 
     def scored(self) -> list[tuple[records.Run, records.Evaluation]]:

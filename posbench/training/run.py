@@ -16,7 +16,7 @@ from posbench.model.decoder import Decoder
 from posbench.records import privacy
 from posbench.training import attention, machine, storage
 from posbench.training.assemble import ModelOnTask, assemble, seen_lengths
-from posbench.training.evaluation import evaluate
+from posbench.training.evaluation import diverged_scores, evaluate
 from posbench.training.history import Histories
 from posbench.training.job import Job
 from posbench.training.loop import Trainer
@@ -197,7 +197,6 @@ def _store(job: Job, trainer: Trainer, seconds: float, watcher: Watcher) -> None
         versions=machine.versions(),
         hardware=machine.hardware(trainer.device),
         shortest_trained=seen_lengths(job.settings, built.task)[0],
-        guessing=built.task.guessing,
         family=str(built.task.family or task.name),
         weights_sha256=checksum,
         faults={check: privacy.without_paths(fault) for check, fault in job.faults.items()},
@@ -226,7 +225,7 @@ def _evaluation(
 
     started, lengths, run = time.monotonic(), list(settings.lengths or ()), job.record()
     if run and run.status == "diverged":
-        scores = [records.Score(length=length, status="diverged") for length in lengths]
+        scores = diverged_scores(job.settings.task.build(), settings)
         mistakes: list[records.Mistake] = []
     else:
         scores, mistakes = evaluate(restore(job, device), job.settings.seed, settings, tick)
