@@ -41,7 +41,7 @@ def test_a_plug_in_or_a_corpus_edited_between_two_calls_is_read_anew(tmp_path):
     for edit in ({}, {"sibling.py": "version = 2"}, {"words": "other words " * 99}):
         run(grid, tmp_path / "out", config_dir=write(folder, edit))
     table = load_table(tmp_path / "out", "by_length", superseded=True).drop_duplicates("run")
-    assert sorted(table["scheme.version"]) == [1, 2, 2] and table["task.data"].nunique() == 2
+    assert sorted(table["scheme._version_"]) == [1, 2, 2] and table["task._data_"].nunique() == 2
 
 
 def test_failed_runs_raise_once_the_rest_have_ended(tmp_path):

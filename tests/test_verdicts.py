@@ -218,7 +218,7 @@ def test_a_task_with_lengths_of_its_own_stays_in_the_claim():
 def test_a_task_that_a_format_1_sweep_planned_and_never_ran_is_missing(tmp_path):
     store(tmp_path, clear())
     for path in tmp_path.glob("runs/*/eval-*.json"):
-        path.write_text(path.read_text().replace('"format":3', '"format":1'))
+        path.write_text(path.read_text().replace(f'"format":{records.FORMAT}', '"format":1'))
     planned = {run.run: "copy / a / seed 0" for run, _ in clear()}
     for scheme, verdict in {"other": "supported", "b": "not_tested"}.items():
         shutil.rmtree(tmp_path / "sweeps")

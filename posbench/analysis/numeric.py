@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from posbench.records import flat
 from posbench.records.variants import Key
 
 COLUMNS = ["setting", "value", "series"]
@@ -19,7 +20,7 @@ SCORES = [
 def _numbers(variant: Key) -> Iterator[tuple[str, float, Key]]:
     """Each with its series: the variants that are alike but for that number."""
     for key, value in variant.settings:
-        if type(value) in (int, float) and not key.endswith(("version", "trainer")):
+        if type(value) in (int, float) and not flat.is_version(key):
             yield key, value, variant.without(key)
 
 

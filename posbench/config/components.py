@@ -127,6 +127,11 @@ class Component(Settings):
         checked = _options_type(self.kind).parse(self.given, self.group, self.name)
         return dict(zip(checked.accepted(), vars(checked).values(), strict=True))
 
+    @property
+    def file_names(self) -> dict[str, str]:
+        """Of a task's data. They are no part of a run's identity."""
+        return privacy.file_names({key: self.options[key] for key in self.kind.location_options})
+
     def parts(self) -> list["Component"]:
         """Itself and the schemes inside it."""
         found = [self]

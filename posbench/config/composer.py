@@ -20,10 +20,12 @@ from posbench.config.precedence import Layer
 from posbench.config.source import Source
 from posbench.config.yaml_files import Values
 from posbench.errors import BadInput, choose
+from posbench.records.flat import MARKS
 
 MAX_NESTING = 8
 RECIPE_SECTIONS = ("model.", "train.", "eval.")
-NOT_OPTIONS = {"label", "paper", "recipe", "candidates"}  # unless the class takes one of that name
+# A file's keys that are no options, unless the class takes one of that name.
+NOT_OPTIONS = {"label", "description", "paper", "recipe", "candidates"}
 
 _parsed = cache(overrides.parse)
 
@@ -122,7 +124,12 @@ class Composer:
         if not issubclass(plugins.load_class(target, folders), plugins.load_class(base, ())):
             raise BadInput(f"{path}: {target} should subclass {base.rpartition('.')[2]}.")
         source = plugins.source_digest(target, folders)
-        return Component(group=group, name=name, target=target, folders=folders, source=source)
+        bare = Component(group=group, name=name, target=target, folders=folders, source=source)
+        if taken := [key for key in MARKS if key in bare.defaults]:
+            raise BadInput(
+                f"{target} has an option {taken[0]}, which is a name of posbench's. Rename it."
+            )
+        return bare
 
     def recipe(self, task: str, values: Values) -> Layer:
         """The settings that a task's file gives for learning it."""
@@ -155,7 +162,7 @@ class Composer:
     def component(self, group: str, name: str, values: Values, depth: int = 0) -> Component:
         """A checked choice. A scheme's `inner` names other schemes, which are resolved too."""
         bare = self.bare(group, name, values)
-        others = {"_target_", "description"} | (NOT_OPTIONS - bare.defaults.keys())
+        others = {"_target_"} | (NOT_OPTIONS - bare.defaults.keys())
         given = {key: value for key, value in values.items() if key not in others}
         if hasattr(bare.kind, "completed_options"):
             given = bare.kind.completed_options(given)
@@ -167,6 +174,8 @@ class Composer:
         return component
 
     def _inner(self, entry: Any, depth: int) -> Any:
+        if isinstance(entry, Component):  # as rebuilt from a record
+            return entry
         if isinstance(entry, list):
             return [self._inner(item, depth) for item in entry]
         values = dict(entry) if isinstance(entry, dict) else {"name": entry}

@@ -21,6 +21,7 @@ class Entry:
     search: Search | None = None
     # The rest depends on the other sweeps, and is filled in when results are read.
     sweeps: set[str] = field(default_factory=set)  # the names of those that list it
+    file_names: Flat = field(default_factory=dict)  # the latest that its task's data had
     role: Role = "main"
     departs: bool = False  # whether it repeats part of an experiment under other settings
     is_superseded: bool = False
@@ -35,7 +36,7 @@ class Entry:
 
     @property
     def row(self) -> Flat:
-        return self.settings | {"seed": self.seed}
+        return self.settings | self.file_names | {"seed": self.seed}
 
 
 def actual_settings(run: Run, evaluation: Evaluation) -> Flat:

@@ -47,8 +47,11 @@ DERIVED = (
     "eval.scale",
     "train.scale",
 )
-# What a record says of a scheme or task beside its options: `_source_` becomes `scheme.source`.
-MARKS = {f"_{name}_": name for name in ("version", "source", "files", "data", "class")}
+# What a record says of a scheme or task beside its options. No option may have one of these names.
+MARKS = ("_name_", "_class_", "_version_", "_source_", "_files_", "_data_")
+# The keys that have marks. Deeper in an option's value, every name is the user's.
+COMPONENT = re.compile(r"(train\.from\.)*(scheme(\.inner(\.\d+)*)*|positions|task)")
+DATA, PATH = "task._data_", "task.path"  # the digest of a task's data, and its file's name
 TUNED = "tuned"  # a tuned setting holds its grid, as in "tuned(0.003,0.006,seeds:1)"
 
 
@@ -97,7 +100,7 @@ def in_order(value: Any) -> tuple[int, Any]:
 def _flatten(key: str, value: Any, flat: Flat) -> None:
     if isinstance(value, dict):
         for name, item in value.items():
-            inner = key if name == "_name_" else f"{key}.{MARKS.get(name, name)}".lstrip(".")
+            inner = key if name == "_name_" else f"{key}.{name}".lstrip(".")
             _flatten(inner, item, flat)
     elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         for index, item in enumerate(value):
@@ -141,14 +144,22 @@ def matches(row: Flat, selector: dict[str, Any]) -> bool:
 
 
 def is_mark(key: str) -> bool:
-    return key.rpartition(".")[2] in MARKS.values()
+    owner, _, name = key.rpartition(".")
+    return name in MARKS and bool(COMPONENT.fullmatch(owner))
+
+
+def is_version(key: str) -> bool:
+    """Whether it changes when code is edited. A task's other data makes another task instead."""
+    is_trainer = key.replace("train.from.", "") == "trainer"
+    return is_trainer or (is_mark(key) and not key.endswith(DATA))
 
 
 def all_keys(rows: Sequence[Flat], *sections: str) -> list[str]:
     """The dotted keys of these sections, or of all, in the order that names give them."""
     keys = {key for row in rows for key in row}
     wanted = [key for key in keys if not sections or key.partition(".")[0] in sections]
-    return sorted(wanted, key=lambda k: (k not in PLAIN_METHOD, k in DERIVED or is_mark(k), k))
+    leading = {*PLAIN_METHOD, PATH}
+    return sorted(wanted, key=lambda k: (k not in leading, k in DERIVED or is_mark(k), k))
 
 
 def differing(rows: Sequence[Flat], groups: Sequence[Any], keys: Iterable[str]) -> list[str]:

@@ -1,17 +1,21 @@
-"""Reading formats 1 and 2. Their sweeps list runs and no entries, and their runs lack some fields.
+"""Reading earlier formats.
+
+The sweeps of formats 1 and 2 list runs and no entries. Up to format 3, a mark is named like an
+option: `scheme.source`, and not `scheme._source_`.
 
 For any field that is not filled in here, its default is the migration.
 """
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel
 
-from posbench.records import FORMAT, Evaluation, Run, Search, Sweep, digest
-from posbench.records.entries import Entry, entry_of, with_entries
-from posbench.records.flat import format_value
+from posbench.records import FORMAT, Evaluation, Run, Search, Sweep, digest, flat, privacy
+from posbench.records.entries import Entry, entries_of, entry_of, with_entries
+from posbench.records.flat import Flat, format_value
 
 FORMAT_1_LABEL = re.compile(r"(?P<task>\S+).*? / (?P<scheme>\S+).* / seed (?P<seed>\d+)")
 # What `posbench eval` took where its command said nothing.
@@ -55,9 +59,32 @@ def _could_have_made(command: Sweep, evaluation: Evaluation) -> bool:
     return set(map(format_value, settings["lengths"])) <= asked
 
 
+def _with_marks_apart(settings: Flat, runs: Sequence[Flat]) -> Flat:
+    """An option of a mark's name hid that mark. The first of `runs` with this plug-in has both."""
+    found = {}
+    for key, value in settings.items():
+        owner, _, name = key.rpartition(".")
+        if not flat.is_mark(mark := f"{owner}._{name}_") or name == "name":
+            found[key] = value
+            continue
+        run = next((each for each in runs if each.get(owner) == settings.get(owner)), {})
+        found[key if key in run else mark] = value
+        if key in run and mark in run:
+            found[mark] = run[mark]
+    return found
+
+
+def _file_names(run: Run) -> dict[str, str]:
+    """A place outside the working folder is stored as `.../a.csv#DIGEST`."""
+    mark = f"#{run.settings['task'].get('_data_')}"
+    places = {key: str(place).removesuffix(mark) for key, place in run.locations.items() if place}
+    return privacy.file_names(places)
+
+
 class _Folder:
     def __init__(self, sweeps: Sequence[Sweep], runs: Runs, evaluations: Evaluations) -> None:
         self.runs, self.evaluations = runs, evaluations
+        self.settings = {identity: flat.flatten(run.settings) for identity, run in runs.items()}
         self.listed = {(e.run, e.evaluation) for sweep in sweeps for e in sweep.entries}
         self.rescorings = [
             (sweep, _listing(sweep).runs)
@@ -86,10 +113,26 @@ class _Folder:
         scored = [entry_of(run, each, like) for each in self._planned_evaluations(run.run)]
         return scored or [planned]
 
+    def with_marks_apart(self, entry: Entry, siblings: Sequence[str | None]) -> Entry:
+        """Its own run knows best, and then its `siblings`, which ran the same code."""
+        nearest_first = [entry.run, *siblings, *self.settings]
+        runs = [self.settings[run] for run in nearest_first if run in self.settings]
+        return replace(entry, settings=_with_marks_apart(entry.settings, runs))
+
+    def with_entries(self, sweep: Sweep, entries: Sequence[Entry]) -> Sweep:
+        """In today's format."""
+        runs = [self.runs[entry.run] for entry in entries if entry.run in self.runs]
+        located = (run for run in runs if run.locations and "_data_" in run.settings["task"])
+        names = {run.settings["task"]["_data_"]: _file_names(run) for run in located}
+        files, withheld = privacy.uncut_files(sweep.files)
+        changes = {"format": FORMAT, "file_names": names, "files": files, "withheld": withheld}
+        return with_entries(sweep.model_copy(update=changes), entries)
+
     def entries(self, listing: _Listing) -> Iterator[Entry]:
         for each in listing.planned:
             for seed, run in each.runs:
-                yield from self._scored(Entry(each.settings, seed, run, None, each.search))
+                entry = Entry(each.settings, seed, run, None, each.search)
+                yield from self._scored(self.with_marks_apart(entry, list(listing.runs)))
         if listing.planned:
             return
         for run, label in listing.runs.items():
@@ -99,7 +142,7 @@ class _Folder:
 
 
 def _waiting(sweep: Sweep) -> int:
-    """How many of its runs wait for tuning. A sweep of today's format replaces an earlier one."""
+    """How many of its runs wait for tuning. A sweep with entries replaces an earlier one."""
     if sweep.format >= 3:
         return 0
     return sum(run is None for each in _listing(sweep).planned for _, run in each.runs)
@@ -114,13 +157,17 @@ def migrated(sweeps: Sequence[Sweep], runs: Runs, evaluations: Evaluations) -> l
     """The sweeps of one folder, given that folder's records."""
     folder, found = _Folder(sweeps, runs, evaluations), []
     for sweep in sweeps:
-        if sweep.format >= 3:
+        if sweep.format == FORMAT:
             found.append(sweep)
+        elif sweep.format == 3:
+            siblings = [entry.run for entry in sweep.entries]
+            renamed = [folder.with_marks_apart(entry, siblings) for entry in entries_of(sweep)]
+            found.append(folder.with_entries(sweep, renamed))
         elif not _was_stored_again(sweep, sweeps):
             typed = _typed(sweep)
             experiment = typed.get("experiment") or ("custom" if sweep.claims else None)
             kept = {name: getattr(sweep, name) for name in Sweep.model_fields}
-            current = Sweep.model_validate(kept | {"format": FORMAT, "experiment": experiment})
+            current = Sweep.model_validate(kept | {"experiment": experiment})
             entries = folder.entries(_listing(sweep)) if sweep.command[:1] == ["run"] else []
-            found.append(with_entries(current, list(entries)))
+            found.append(folder.with_entries(current, list(entries)))
     return found

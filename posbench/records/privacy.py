@@ -5,12 +5,16 @@ What a stored path stood for is kept in the user's own cache, outside every resu
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
 from posbench.records import write_bytes
+
+Files = dict[str, str]  # a text for each file's name
 
 HIDDEN = ".../"
 # The start of a path that leaves the working folder: /, C:\ or ../, but not the // of a URL.
@@ -19,6 +23,10 @@ OUTSIDE = re.compile(
     r"(?:/+|[A-Za-z]:[\\/]|(?:\.\.[\\/])+)(?=[\w.])"
 )
 FOLDERS = re.compile(r"(?:[^\s/\\'\",:]+[\\/])*")
+# The first two names of an absolute path, and the start of anyone's home folder.
+ABSOLUTE = re.compile(r"(?<![\w.~/)\]}])(?:file://)?((?:/|[A-Za-z]:[\\/]+)[\w.-]+[\\/]+[\w.-]+)")
+HOMES = re.compile(r"/(home|Users)/|[A-Za-z]:[\\/]+Users[\\/]")
+SYSTEM = ("/bin/", "/dev/", "/etc/", "/proc/", "/sys/", "/usr/")
 
 
 def cache_folder() -> Path:
@@ -57,6 +65,40 @@ def without_paths(text: str) -> str:
     return "\n".join(map(_line_without_paths, text.split("\n")))
 
 
+def _holds_private_path(line: str) -> bool:
+    """One into a home folder, or one that exists here. Hydra's `/experiment/smoke` is neither."""
+    home = Path.home()
+    if home != home.parent and re.search(rf"(?<![\w.]){re.escape(str(home))}(?![\w.-])", line):
+        return True
+    paths = [path for path in ABSOLUTE.findall(line) if not path.startswith(SYSTEM)]
+    return any(HOMES.match(path) or os.path.exists(path) for path in paths)  # noqa: PTH110
+
+
+def _kept_and_withheld(
+    texts: Files, is_faulty: Callable[[str], bool], why: str
+) -> tuple[Files, Files]:
+    kept, withheld = {}, {}
+    for name, text in texts.items():
+        numbered = enumerate(text.split("\n"), 1)
+        if number := next((number for number, line in numbered if is_faulty(line)), None):
+            withheld[name] = f"line {number}, {why}"
+        else:
+            kept[name] = text
+    return kept, withheld
+
+
+def shareable_files(texts: Files) -> tuple[Files, Files]:
+    """Source is stored as it is, or not at all: the files to store, and why the rest are not."""
+    why = "holds a path on your machine. Make it relative or start it with ~"
+    return _kept_and_withheld(texts, _holds_private_path, why)
+
+
+def uncut_files(texts: Files) -> tuple[Files, Files]:
+    """Likewise for what format 3 stored, which went through `without_paths`."""
+    why = "was cut short by an earlier posbench. Keep the file as it is"
+    return _kept_and_withheld(texts, lambda line: HIDDEN in line, why)
+
+
 def shareable_words(command: list[str]) -> list[str]:
     """Without paths, and without the settings that say whose account or cluster it ran on."""
     kept = [word for word in command if not re.match(r"\+*(wandb|launcher\.account)\b", word, re.I)]
@@ -73,10 +115,19 @@ def _note(stored: str) -> Path:
     return cache_folder() / "paths" / re.sub(r"\W", "_", stored)[-200:]
 
 
+def last_name(path: str) -> str:
+    """A file or folder, without the folders around it."""
+    return "~" if Path(path) == Path.home() else Path(path).name or "."
+
+
+def file_names(locations: dict[str, Any]) -> dict[str, str]:
+    """What stands for a task's data in names and selectors, such as {"task.path": "a.csv"}."""
+    return {f"task.{key}": last_name(str(place)) for key, place in locations.items() if place}
+
+
 def concealed(path: str, mark: str) -> str:
     """What is stored in place of a path. `mark` tells it from others of the same name."""
-    name = "~" if Path(path) == Path.home() else Path(path).name
-    stored = f"{HIDDEN}{name}#{mark}"
+    stored = f"{HIDDEN}{last_name(path)}#{mark}"
     with suppress(OSError):  # the user can still give the path again
         write_bytes(_note(stored), os.fsencode(Path(path).absolute()))
     return stored

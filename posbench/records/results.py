@@ -31,7 +31,7 @@ from posbench.records import (
     versions,
 )
 from posbench.records.entries import Entry, entries_of, entry_of, merged
-from posbench.records.flat import Flat
+from posbench.records.flat import DATA, Flat
 
 Stored = tuple[Record, Path]  # a record, and the folder or pack that holds it
 
@@ -112,6 +112,9 @@ class Results:
         """Once every folder is added."""
         self.sweeps = dict(sorted(self.sweeps.items(), key=lambda item: item[1].planned_at))
         self.entries = merged(self.entries)
+        names = {k: v for sweep in self.sweeps.values() for k, v in sweep.file_names.items()}
+        for entry in self.entries:
+            entry.file_names = names.get(entry.settings.get(DATA, ""), {})
         trials.mark_trials(self.sweeps, self.entries, lambda entry: bool(self.result(entry)))
         return self
 

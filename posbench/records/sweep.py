@@ -50,8 +50,11 @@ class Sweep(Versioned):
     paper_ranking: dict[str, Any] | None = None
     references: list[dict[str, Any]] = []
     about: dict[str, About] = {}  # the plug-ins, under keys such as "scheme/mine"
+    # For each digest of a task's data, what its files are called: {"task.path": "a.csv"}.
+    file_names: dict[str, dict[str, str]] = {}
     # The YAML of the experiment and the plug-ins, by its place in a config folder.
     files: dict[str, str] = {}
+    withheld: dict[str, str] = {}  # why each of the rest is not stored
     wandb: dict[str, Any] = {}
 
     @model_validator(mode="after")
@@ -65,7 +68,8 @@ class Sweep(Versioned):
     def request(self) -> str:
         """A digest of what was asked, whatever came of it."""
         progress = ("planned_at", "has_ended", "searches", "stated_first", "wandb")
-        left_out: Any = dict.fromkeys([*progress, "config_dir", "about", "files"], True)
+        for_readers = ("config_dir", "about", "file_names", "files", "withheld")
+        left_out: Any = dict.fromkeys([*progress, *for_readers], True)
         left_out["entries"] = {"__all__": {"run", "search"}}
         return digest(self.model_dump(exclude=left_out))
 

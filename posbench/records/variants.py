@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from posbench.records import digest, flat
-from posbench.records.flat import BUDGET, PLAIN_METHOD, PROTOCOL, Flat, format_value
+from posbench.records.flat import BUDGET, DATA, PATH, PLAIN_METHOD, PROTOCOL, Flat, format_value
 from posbench.records.labels import usual
 
 ALWAYS_NAMED = ("train.from", "train.extension")  # a continued run never passes for a fresh one
@@ -76,6 +76,19 @@ def _with_options(rows: Sequence[Flat], section: str, groups: Sequence[Any]) -> 
         keys = flat.all_keys(namesakes, section)
         options[name] = flat.distinguishing_keys(namesakes, own_groups, keys)
     return [Key.of(row[section], row, options[row[section]]) for row in rows]
+
+
+def _by_file_name(tasks: list[Key], rows: Sequence[Flat]) -> list[Key]:
+    """A file's name stands for the digest of its data, which is added where files share a name."""
+    named = [
+        task.without(DATA).adding(PATH, row.get(PATH)) if DATA in dict(task.settings) else task
+        for task, row in zip(tasks, rows, strict=True)
+    ]
+    digests = _values_by(named, rows, DATA)
+    return [
+        task.adding(DATA, row.get(DATA)) if len(digests[task]) > 1 else task
+        for task, row in zip(named, rows, strict=True)
+    ]
 
 
 def _swept_values(
@@ -150,7 +163,8 @@ def keys_of(settings: Sequence[Flat]) -> list[tuple[Key, Key]]:
     seedless = [tuple(flat.seedless(row).items()) for row in settings]
     distinct = dict(zip(seedless, settings, strict=True))
     rows = list(distinct.values())
-    tasks = _shown_apart(_with_options(rows, "task", [None] * len(rows)), rows)
+    tasks = _with_options(rows, "task", [None] * len(rows))
+    tasks = _shown_apart(_by_file_name(tasks, rows), rows)
     variants = _with_options(rows, "scheme", tasks)
     protocol = flat.distinguishing_keys(rows, tasks, flat.all_keys(rows, "positions", *PROTOCOL))
     for key in dict.fromkeys([*ALWAYS_NAMED, *protocol]):

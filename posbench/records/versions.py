@@ -7,7 +7,7 @@ from posbench.records import flat
 from posbench.records.entries import Entry
 from posbench.records.flat import Flat
 
-CODE = ("class", "version", "source")
+CODE = ("_class_", "_version_", "_source_")
 
 
 def _version_settings(entry: Entry) -> Flat:
@@ -15,7 +15,7 @@ def _version_settings(entry: Entry) -> Flat:
     return {
         key: value
         for key, value in entry.training.items()
-        if key.rpartition(".")[2] in (*CODE, "files", "trainer") or flat.is_tuned(value)
+        if flat.is_version(key) or flat.is_tuned(value)
     }
 
 

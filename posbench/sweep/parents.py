@@ -19,7 +19,7 @@ from posbench.training.job import Job
 
 LENGTHS = ("train_length", "min_length")
 # Of the task's and the model's settings, only these may differ from the parent's.
-MAY_CHANGE = ("task.train_length", "task.min_length", "task.data", "task.files", "model.dropout")
+MAY_CHANGE = ("task.train_length", "task.min_length", flat.DATA, "task._files_", "model.dropout")
 
 
 class Candidate(NamedTuple):

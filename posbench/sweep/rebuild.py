@@ -16,6 +16,7 @@ from posbench.config.yaml_files import Values
 from posbench.errors import BadInput, NotApplicable
 from posbench.records import privacy, published
 from posbench.records.earlier import with_earlier_values
+from posbench.records.flat import MARKS
 from posbench.sweep.checks import Checker
 from posbench.training.job import Job
 from posbench.training.storage import has_weights
@@ -27,39 +28,38 @@ def _revealed(value: Any) -> Any:
     return privacy.revealed(value) if isinstance(value, str) else value
 
 
-def _values(stored: Any, group: str, composer: Composer) -> Any:
-    """A stored component in the form that its YAML would give it."""
+def _component(stored: Any, group: str, composer: Composer, places: Values) -> Any:
+    """One from its stored form, or a list of inner schemes from theirs."""
     if isinstance(stored, list):
-        return [_values(each, group, composer) for each in stored]
+        return [_component(each, group, composer, places) for each in stored]
     name = stored["_name_"]
     if name not in composer.catalog.files(group):
         raise NotApplicable(f"{group}={name} is a plug-in; name its folder with --config-dir")
     in_file = composer.own_values(group, name)
     bare = composer.bare(group, name, in_file)
-    values = {"name": name, "_target_": bare.target}
+    values = {"_target_": bare.target}
     for key, value in (bare.earlier_values | stored).items():
         # A default that only the class has, such as a function, may be more than a record holds.
         is_class_default = key not in in_file and as_json(bare.defaults.get(key, ...)) == value
-        if not key.startswith("_") and not is_class_default:
+        if key not in MARKS and not is_class_default:
             values[key] = _revealed(value)
-    if "inner" in values:
-        values["inner"] = _values(values["inner"], "scheme", composer)
-    return values
-
-
-def component(run: records.Run, group: str, composer: Composer, moved: Values) -> Component:
-    """`moved` says where its task's data now is."""
-    values = _values(run.settings[group], group, composer)
-    name = values.pop("name")
-    places = getattr(composer.bare(group, name, values).kind, "location_options", ())
-    for key, place in (run.locations | moved).items():
-        if key in places:
+    if group == "scheme" and "inner" in values:
+        values["inner"] = _component(stored["inner"], group, composer, places)
+    for key, place in places.items():
+        if key in getattr(bare.kind, "location_options", ()):
             values[key] = _revealed(place)
     try:
         found = composer.component(group, name, values)
         found.options  # noqa: B018 (reading them checks them)
     except BadInput:
         raise NotApplicable(f"the options of {group}={name} changed after training") from None
+    return found
+
+
+def component(run: records.Run, group: str, composer: Composer, moved: Values) -> Component:
+    """`moved` says where its task's data now is."""
+    places = run.locations | moved if group == "task" else {}
+    found: Component = _component(run.settings[group], group, composer, places)
     if group == "task":
         return found.model_copy(update={"trained_on_before": frozenset(run.trained_on_before)})
     return found

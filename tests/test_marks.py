@@ -1,0 +1,89 @@
+"""posbench's marks on a run stay apart from users' names, and data goes by its file's name."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from kit import TINY, plug_in, results_of, store, synthetic
+
+from posbench import load_table
+from posbench.analysis import numeric, study
+from posbench.records.results import load
+
+NAMES = ["version", "source", "files", "data", "trainer", "name", "rotated", "_own", "description"]
+NESTED = [f"more.{name}" for name in ("class", "version", "_class_", "_source_", "inner._version_")]
+OPTIONS = ", ".join(f"{name}=1" for name in NAMES)
+BODY = f"def __init__(self, setup, {OPTIONS}): super().__init__(setup)"
+RUN = ["run", *TINY, "--config-dir", "conf", "--out", "out"]
+
+
+def variants(folder="out", **more):
+    return sorted(load_table(folder, "summary", **more)["variant"])
+
+
+def tasks(folder="out"):
+    return sorted(load_table(folder, "summary")["task_setting"])
+
+
+def as_format_3(folder):
+    """There, a mark had no underscores, and an option of its name took its place."""
+
+    def renamed(settings):
+        marks = {re.sub(r"\._(\w+)_$", r".\1", key): value for key, value in settings.items()}
+        return marks | {key: value for key, value in settings.items() if not key.endswith("_")}
+
+    for path in Path(folder).glob("sweeps/*.json"):
+        sweep = json.loads(path.read_text())
+        del sweep["file_names"], sweep["withheld"]
+        for entry in sweep["entries"]:
+            entry["variant"] = renamed(sweep["protocol"][entry["task"]] | entry["variant"])
+        sweep |= {"format": 3, "protocol": {task: {} for task in sweep["protocol"]}}
+        path.write_text(json.dumps(sweep))
+
+
+@pytest.mark.parametrize("group", ["scheme", "task", "positions"])
+@pytest.mark.parametrize("name", [*NAMES, *NESTED, "class", "conversion"])
+def test_two_values_of_any_option_in_two_commands_are_both_current(tmp_path, group, name):
+    for value in (1, 2):
+        store(tmp_path, [synthetic(**{f"{group}.{name}": value})])
+    assert [entry.is_superseded for entry in load([tmp_path]).entries] == [False, False]
+
+
+@pytest.mark.parametrize("name", ["version", "trainer", "conversion"])
+def test_any_option_can_be_a_numeric_sweep(name):
+    pairs = [synthetic(**{f"scheme.{name}": value}) for value in (1, 2)]
+    ((key, _),) = numeric.series(study.build(results_of(pairs)).frame["variant"])
+    assert key == f"scheme.{name}"
+
+
+def test_options_named_like_marks_survive_an_edit_a_rescoring_and_format_3(posbench):
+    others = [f"scheme.{name}=2" for name in NAMES[1:]]
+    plug_in("conf", BODY)
+    assert posbench(*RUN, "scheme=mine", "scheme.version=1", *others).status == 0
+    plug_in("conf", f"{BODY}  # edited")
+    for version in (1, 2):
+        assert posbench(*RUN, "scheme=mine", f"scheme.version={version}", *others).status == 0
+    assert variants() == ["mine version=1", "mine version=2"]
+    assert variants(superseded=True) == ["mine@1", "mine@2 version=1", "mine@2 version=2"]
+
+    as_format_3(shutil.copytree("out", "earlier"))
+    now, migrated = (load([Path(folder)]).entries for folder in ("out", "earlier"))
+    assert [(e.settings, e.is_superseded) for e in migrated] == [
+        (e.settings, e.is_superseded) for e in now
+    ]
+    assert posbench("eval", "out", "eval.examples=3", "--config-dir", "conf").status == 0
+    assert len(load([Path("out")]).scored()) == 5
+
+
+def test_an_inner_scheme_with_such_options_is_rebuilt(posbench):
+    plug_in("conf", BODY)
+    assert posbench(*RUN, "scheme=mix", "scheme.inner={name:mine,source:2,_own:2}").status == 0
+    assert posbench("eval", "out", "eval.examples=3", "--config-dir", "conf").status == 0
+
+
+def test_an_option_with_a_marks_very_name_is_refused(posbench):
+    plug_in("conf", "def __init__(self, setup, _source_=1): super().__init__(setup)")
+    status, _, error = posbench(*RUN, "scheme=mine")
+    assert status == 2 and "_source_" in error
