@@ -137,6 +137,7 @@ def test_tuning_submits_the_trials_and_then_the_chosen_runs(posbench, tmp_path):
     status, out, _ = posbench("run", *SLURM, *tuned, "launcher.wait=false")
     assert status == 0 and "Submitted 2" in out and "2 of them after tuning" in out
     assert posbench("run", *SLURM, *tuned).status == 0
+    assert len(weights(tmp_path / "sur la grappe/tuning")) == 4  # neither learns when confirmed
     posbench("run", *TINY, *tuned, "--out", "local")
     assert len(weights(tmp_path / "local")) == 2
     assert weights(tmp_path / "sur la grappe") == weights(tmp_path / "local")

@@ -1,16 +1,19 @@
 """Tuning: what it tries, what it chooses, and what it never sees."""
 
 import shutil
+from collections import Counter, defaultdict
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from kit import TINY, make_plan, pack, plug_in, start, store, synthetic, weights, write
 
 from posbench import load_table, records
-from posbench.records import choice
+from posbench.records import choice, flat
 from posbench.records.results import load
 from posbench.sweep import manifest
-from posbench.sweep.tuning import FIRST_SEED
+from posbench.sweep.trials import FIRST_SEED
 
 RATES = "tune.lr=[1e-3,1e-2]"
 # Its answers past the training length, and on the seeds of reports, are up to the environment.
@@ -58,7 +61,7 @@ def test_three_schemes_are_tuned_on_two_tasks_and_stay_comparable(posbench, tmp_
     assert len(table) == 12 and set(table[table["chosen"]]["candidate"]) == {"lr=0.01"}
     assert not table["at_edge"].any() and "at the edge" not in out  # of only two candidates
     page = (tmp_path / "results/x/report/report.html").read_text()
-    assert "T5 bias on sort: lr=0.01, the lowest seen loss" in page
+    assert "T5 bias on sort: lr=0.01, the best seen accuracy at the full length" in page
     assert set(load_table("results/x", "by_length")["seed"]) == {0}
     assert load_table("results/x", "claims")[["cells", "cells_expected"]].values.tolist() == [
         [2, 2]
@@ -91,8 +94,8 @@ def test_pooled_trials_make_one_choice_for_every_task(posbench, tmp_path):
 
 
 def test_candidates_that_are_no_numbers_are_listed_and_not_drawn(posbench, tmp_path):
-    lists = "tune.scheme={gain:[1,8],threshold:[null,2,4],negative_eigenvalues:[false,true]}"
-    posbench("run", *TINY, "scheme=t5,fire,deltanet", lists, "tune.seeds=1")
+    lists = "tune.scheme={gain:[1,8],threshold:[null,2],negative_eigenvalues:[false,true]}"
+    posbench("run", *TINY, "scheme=t5,fire,deltanet", lists, "tune.seeds=1", "tune.by=seen")
     assert posbench("report").status == 0
     report = tmp_path / "results/custom/report"
     assert "threshold=null" in (report / "tuning.csv").read_text()
@@ -122,8 +125,46 @@ def test_each_value_of_a_swept_setting_gets_a_pooled_choice_of_its_own():
     plan = make_plan(*TINY, *POOLED, "task=copy,reverse", "train.optimizer=muon,adamw")
     assert len(plan.searches) == 2 and len(plan.waiting) == 4
     for search in plan.searches:
-        jobs = [*search.trials(), *search.reported(0, plan.job_for)]
+        jobs = [*search.trials(), *search.reported(0)]
         assert len({job.settings.train.optimizer for job in jobs}) == 1
+
+
+@pytest.mark.parametrize(
+    "grids",
+    [
+        "[{model.width: 16}, {model.width: 32}]",
+        "[{model.width: 16}, {}]",
+        "[{model.width: 16, task: copy}, {model.width: 32, task: reverse}, {model.width: 32}]",
+    ],
+)
+def test_grids_that_differ_in_a_setting_get_pooled_choices_of_their_own(tmp_path, grids):
+    write(tmp_path, {"experiment/x.yaml": f"grids: {grids}"})
+    typed = ["experiment=x", *POOLED, "tune.tasks=[copy]", "task=copy,reverse"]
+    plan = make_plan(*typed, config_dir=tmp_path)
+    assert len(plan.searches) == 2
+    for search in plan.searches:
+        jobs = [*search.trials(), *search.reported(0)]
+        assert len(search.trials()) == 3 and len({job.settings.model.width for job in jobs}) == 1
+
+
+@pytest.mark.parametrize(
+    "experiment",
+    [
+        "grids: [{task: copy, train.steps: 7}, {task: sort, train.steps: 9}]",
+        "per_task: {copy: {scheme.buckets: 8}, sort: {model: tiny}}",
+    ],
+)
+def test_a_tasks_own_settings_do_not_split_a_pooled_choice(tmp_path, experiment):
+    write(tmp_path, {"experiment/x.yaml": experiment})
+    (search,) = make_plan("experiment=x", *POOLED, "task=copy,sort", config_dir=tmp_path).searches
+    assert Counter(job.settings.task.name for job in search.trials()) == {"copy": 3, "sort": 3}
+
+
+def test_a_variant_that_a_pooled_task_lacks_is_refused(posbench, tmp_path):
+    grids = "grids: [{task: [copy, sort], model.width: 16}, {task: copy, model.width: 32}]"
+    conf = write(tmp_path / "conf", {"experiment/x.yaml": grids})
+    status, _, err = posbench("run", "experiment=x", *POOLED, "--config-dir", conf)
+    assert status == 2 and "lists sort" in err and "model.width=32" in err
 
 
 def tried(plan):
@@ -188,7 +229,7 @@ def decide(plan, chosen):
             chosen=place,
             why="",
         )
-        search.outcome = lambda outcome=outcome: outcome
+        search.earlier = outcome
     plan.settle()
     pairs = []
     for job in plan.jobs:
@@ -294,6 +335,68 @@ def test_every_scheme_gets_as_many_trials_whichever_others_run():
     assert {job.identity for job in by_scheme["nope"]} < {job.identity for job in alone}
 
 
+def assert_equal_budgets(plan, least_seeds):
+    """Gives the number of trials that each scheme has."""
+    for search in plan.searches:
+        seeds = {tuple(job.settings.seed for job in each.trials) for each in search.candidates}
+        assert len(seeds) == 1 and len(set(*seeds)) >= least_seeds
+    (count,) = set(Counter(job.settings.scheme.name for job in plan.trials).values())
+    return count
+
+
+def test_four_gains_and_three_bases_get_twelve_trials_each():
+    lists = "tune.scheme={gain:[0.25,1,4,8],base:[100,1000,10000]}"
+    assert assert_equal_budgets(make_plan(*TINY, "scheme=t5,rope", lists), least_seeds=2) == 12
+
+
+LENGTHS = st.sampled_from([0, 2, 3, 4])
+
+
+@settings(max_examples=10)
+@given(LENGTHS, LENGTHS, LENGTHS, st.integers(2, 5), st.integers(1, 3), st.booleans())
+def test_any_grids_give_every_scheme_as_many_trials(
+    tmp_path_factory, rates, gains, buckets, bases, seeds, is_grid_each
+):
+    lists = {
+        "tune.lr": [1e-3, 2e-3, 3e-3, 4e-3][:rates],
+        "tune.scheme.gain": [1, 2, 3, 4][:gains],
+        "tune.scheme.buckets": [4, 6, 8, 10][:buckets],
+        "tune.scheme.base": [10, 20, 30, 40, 50][:bases],
+    }
+    owners = {"nope": [], "t5": ["gain", "buckets"], "rope": ["base"]}
+    grids = defaultdict(dict)
+    for scheme, own in owners.items():
+        for key, values in lists.items():
+            if values and (key.rpartition(".")[2] in ["lr", *own] or not is_grid_each):
+                grids[scheme] |= {"scheme": scheme, key: values}
+    conf = write(tmp_path_factory.mktemp("c"), {"experiment/x.yaml": f"grids: {[*grids.values()]}"})
+    plan = make_plan("experiment=x", *TINY, f"tune.seeds={seeds}", config_dir=conf)
+    assert len(plan.searches) == 1 + bool(rates) + bool(rates or gains or buckets)
+    assert_equal_budgets(plan, seeds)
+
+
+def test_lists_whose_equal_budget_is_too_large_are_refused(posbench):
+    lists = f"tune.scheme={{gain: {[*range(1, 104)]}, base: {[*range(2, 103)]}}}"
+    status, _, err = posbench("run", *TINY, "scheme=t5,rope", lists, "tune.by=seen")
+    assert status == 2 and "20,806 trials" in err and "lists of one length" in err
+
+
+def test_a_candidate_that_does_not_apply_costs_its_scheme_no_trials(tmp_path):
+    body = """
+        def __init__(self, setup, size=1):
+            super().__init__(setup)
+            if size == 3:
+                raise NotApplicable("three is too many")
+    """
+    conf = plug_in(tmp_path, body)
+    code = conf / "mine.py"
+    code.write_text("from posbench.errors import NotApplicable\n" + code.read_text())
+    lists = "tune.scheme={size:[1,2,3],gain:[1,2,3]}"
+    plan = make_plan(*TINY, "scheme=mine,t5", lists, "tune.seeds=1", config_dir=conf)
+    assert [len(search.candidates) for search in plan.searches] == [2, 3]
+    assert assert_equal_budgets(plan, least_seeds=1) == 6
+
+
 @pytest.mark.parametrize(
     ("overrides", "trained", "scored"),
     [
@@ -363,10 +466,96 @@ def test_the_second_candidate_is_chosen(outcomes, metric, why):
     assert index == 1 and why in said
 
 
+def confirmed(trial_score, *seen):
+    """A candidate that learned its trial, with its seen accuracy on each task at full length."""
+    runs = candidate(*[(each >= 0.9, each, 1) for each in seen]).trials
+    return candidate((True, trial_score, 0.1)).model_copy(update={"confirmations": runs})
+
+
+@pytest.mark.parametrize(
+    ("candidates", "why"),
+    [
+        ([confirmed(0.1), confirmed(0.5, 0.95)], "that learned; confirmed at the full length"),
+        ([confirmed(0.5, 1, 0.8), confirmed(0.3, 1, 1), confirmed(0.1)], "did not learn"),
+        ([confirmed(0.1, 1, 0.8), confirmed(0.3, 1, 0), confirmed(0.5, 0.8, 0.8)], "1 of 2 tasks"),
+        ([confirmed(0.5, 0.2), confirmed(0.1, 0.7), confirmed(0.3, 0.4)], "no candidate learned"),
+    ],
+)
+def test_the_second_candidate_is_chosen_at_the_full_length(candidates, why):
+    index, said = choice.best(candidates, "unseen")
+    assert index == 1 and why in said
+
+
+def end(jobs, seen, unseen=0.0):
+    """Stores made-up results for these jobs."""
+    for job in jobs:
+        (wanted,), length = job.evaluations, job.stored["task"]["train_length"]
+        run, scored = synthetic(
+            seen=seen, unseen=unseen, lengths=list(wanted.lengths), **{"task.train_length": length}
+        )
+        own = {"run": job.identity}
+        records.write(job.folder, run.model_copy(update=own | {"settings": job.stored}))
+        records.write(job.folder, scored.model_copy(update=own | {"settings": wanted.stored()}))
+
+
+def test_candidates_are_confirmed_in_turn_until_one_learns_every_pooled_task(posbench, tmp_path):
+    def resumed():
+        return make_plan(*TINY, *POOLED, "task=reverse", out=tmp_path / "out")
+
+    def asked(plan):
+        return {job.stored["scheme"]["gain"] for job in plan.tuning_jobs[len(plan.trials) :]}
+
+    low, middle, high = resumed().searches[0].candidates
+    assert asked(resumed()) == set()
+    for each, unseen in ((low, 0.1), (middle, 0.5), (high, 0.9)):
+        end(each.trials, seen=1.0, unseen=unseen)
+    assert asked(resumed()) == {8}
+    end(high.confirmations[:1], seen=1.0)
+    end(high.confirmations[1:], seen=0.6)
+    assert asked(resumed()) == {8, 1} and resumed().waiting
+    end(middle.confirmations, seen=0.95)
+    plan = resumed()
+    assert asked(plan) == {8, 1} and [job.stored["scheme"]["gain"] for job in plan.jobs] == [1]
+
+    end(plan.jobs, seen=1.0)
+    manifest.store(manifest.of(plan), plan.folder)
+    table = load_table("out", "tuning")
+    assert table["full_length_runs"].tolist() == [0, 2, 2]
+    assert table["full_length_learned"].tolist() == [0, 2, 1]
+    assert posbench("report", "out").status == 0
+    page = (tmp_path / "out/report/report.html").read_text()
+    assert "gain=1, confirmed at the full length, where gain=8 did not learn" in page
+    assert "1/2, seen 0.80" in page and "In 1 of 1 searches" in page
+
+
+def test_a_confirmation_is_a_reported_run_on_a_tuning_seed_and_its_trained_lengths():
+    reporting = ["seed=5", "train.data_seed=3", "eval.lengths=[9,40]", "task.min_length=2"]
+    plan = make_plan(*TINY, RATES, "tune.steps=0.5", *reporting)
+    for place, job in enumerate(plan.confirmations):
+        (reported,) = plan.searches[0].reported(place)
+        row = flat.flatten(reported.stored) | {"seed": FIRST_SEED, "train.data_seed": None}
+        assert {"train.data_seed": None} | flat.flatten(job.stored) == row
+        assert job.evaluations[0].lengths == (1, 2, 3, 4) and job.settings.task.is_trial
+    assert len(plan.confirmations) == 2
+
+
+@pytest.mark.parametrize("typed", ["tune.by=seen", "task=text", "task=text tune.by=shorter"])
+def test_full_length_trials_and_text_need_no_confirmation(typed):
+    assert not make_plan(*TINY, RATES, *typed.split()).confirmations
+
+
+def test_a_stored_choice_is_reused_whoever_shared_its_budget(posbench):
+    command = ["run", "experiment=leaderboard", "scheme=mix,deltanet", "task=repeat", "--dry-run"]
+    out = posbench(*command, "--reuse", "published:leaderboard").out
+    assert "trial" not in out and "Confirming" not in out and "6 more are reused" in out
+
+
 def test_a_dry_run_shows_the_trials_and_their_cost(posbench, tmp_path):
     out = posbench("run", *TINY, RATES, "tune.by=seen", "seed=0,1", "--dry-run").out
     assert "4 trials, about 2 times the work of the 2 reported runs" in out
     assert (out.count("trial of"), out.count("to do after tuning")) == (4, 2)
+    out = posbench("run", *TINY, RATES, "seed=0,1", "--dry-run").out
+    assert "at the full length takes 1 to 2 more, 0.5 to 1 times that work" in out
     assert not list(tmp_path.iterdir())
 
 
@@ -403,7 +592,7 @@ REFUSED = {
     f"{RATES} tune.by=unseen": "Unknown tune.by",
     f"{RATES} train.lr=0.1": "both given and tuned",
     f"{RATES} seed={FIRST_SEED + 1}": "tuning's own",
-    f"{RATES} tune.seeds=1000 task=glob(*)": "the limit is 20,000",
+    f"{RATES} tune.seeds=1000 model.layers=range(1,12)": "the limit is 20,000",
     "experiment=tuning tune.scheme={gain:[1,2]}": "both swept and tuned",
     "tune.by=seen": "no effect without",
     "scheme=alibi tune.own_keys=true": "no scheme here lists `candidates`",

@@ -14,6 +14,7 @@ NAMES = ["task", "variant", "train_length", "task_setting", "scheme", "assisted"
 COLUMNS = [
     *("task", "variant", "candidate", "score", "chosen", "at_edge", "why", "by", "metric"),
     *("seeds", "seeds_learned", "seen_loss", "trial_length", "trial_steps", "seconds"),
+    *("full_length_runs", "full_length_learned", "full_length_seen"),
     *NAMES[2:],
 ]
 
@@ -21,6 +22,7 @@ COLUMNS = [
 def _candidates(search: Search) -> Iterator[dict[str, Any]]:
     for place, candidate in enumerate(search.candidates):
         is_chosen, trials = place == search.chosen, candidate.trials
+        confirmations = candidate.confirmations
         yield {
             "candidate": choice.name(candidate),
             "score": choice.score(candidate, search.metric),
@@ -30,11 +32,14 @@ def _candidates(search: Search) -> Iterator[dict[str, Any]]:
             "by": search.by,
             "metric": search.metric,
             "seeds": len(trials),
-            "seeds_learned": None if trials[0].learned is None else choice.learned(candidate),
+            "seeds_learned": None if trials[0].learned is None else choice.learned(trials),
             "seen_loss": choice.seen_loss(candidate),
             "trial_length": search.train_length,
             "trial_steps": search.steps,
-            "seconds": sum(trial.seconds for trial in trials),
+            "seconds": sum(trial.seconds for trial in trials + confirmations),
+            "full_length_runs": len(confirmations),
+            "full_length_learned": choice.learned(confirmations),
+            "full_length_seen": choice.full_length_seen(candidate) if confirmations else np.nan,
             **candidate.values,
         }
 

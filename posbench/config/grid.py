@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 from posbench.config import precedence
 from posbench.config.catalog import CHOICES
@@ -19,7 +20,13 @@ from posbench.errors import BadInput
 
 UNSWEPT = SweepSettings.accepted()
 
-Block = tuple[Point, list[Axis]]  # the config of one choice of files, and the axes that apply to it
+
+class Block(NamedTuple):
+    """One choice of files in one grid."""
+
+    first: Point  # before any axis is applied
+    axes: list[Axis]  # those that apply to it
+    grid: Grid
 
 
 def _require_size(runs: int) -> None:
@@ -74,7 +81,8 @@ def _block(
         if key.partition(".")[0] in UNSWEPT and len(axis.values) > 1:
             raise BadInput(f"{key} cannot be swept: give it one value.")
     values, defaults = keys.sections(composed, files, axes)
-    return Point(files, values, defaults, _set_by(axes)), keys.applying(composed, defaults, axes)
+    first = Point(files, values, defaults, _set_by(axes))
+    return Block(first, keys.applying(composed, defaults, axes), grid)
 
 
 def _blocks(request: Request, keys: Keys) -> list[Block]:
@@ -90,12 +98,12 @@ def _blocks(request: Request, keys: Keys) -> list[Block]:
 
 
 def _points(blocks: list[Block]) -> list[Point]:
-    _require_size(sum(math.prod(len(axis.values) for axis in axes) for _, axes in blocks))
+    _require_size(sum(math.prod(len(axis.values) for axis in axes) for _, axes, _ in blocks))
     points = []
-    for first, axes in blocks:
-        own = [first]
+    for first, axes, grid in blocks:
+        own, in_grid = [first], {axis.key.lower() for axis in grid}
         for axis in axes:
-            own = [each for point in own for each in point.along(axis)]
+            own = [each for point in own for each in point.along(axis, axis.key.lower() in in_grid)]
         points += own
     return points
 

@@ -20,7 +20,7 @@ class Point:
     values: Values
     defaults: dict[str, Values]  # of the components' classes, which an interpolation may refer to
     set_by: dict[str, int]  # for each key that a layer of precedence set, that layer's number
-    swept: Values = field(default_factory=dict)  # its value on each axis that has several
+    varied: Values = field(default_factory=dict)  # its values from a sweep or from `grids`
 
     @property
     def stated(self) -> set[str]:
@@ -40,12 +40,12 @@ class Point:
             config = changed(config, Axis(key, [value], adds=True), value)
         return replace(self, values=config)
 
-    def along(self, axis: Axis) -> list["Point"]:
+    def along(self, axis: Axis, is_in_grid: bool) -> list["Point"]:
         """A copy for each of the axis's values."""
-        points = []
+        points, varies = [], is_in_grid or len(axis.values) > 1
         for value in axis.values:
-            swept = self.swept | {axis.key: value} if len(axis.values) > 1 else self.swept
-            points.append(replace(self, values=changed(self.values, axis, value), swept=swept))
+            varied = self.varied | {axis.key: value} if varies else self.varied
+            points.append(replace(self, values=changed(self.values, axis, value), varied=varied))
         return points
 
     def typed(self, name: str) -> Any:

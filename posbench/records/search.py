@@ -17,10 +17,12 @@ class Trial(Fields):
 class Candidate(Fields):
     values: dict[str, Any]  # by dotted setting
     trials: list[Trial]
+    # At the full training length, one for each task. Their score is the seen exact match.
+    confirmations: list[Trial] = []
 
 
 class Search(Fields):
-    """The tuning of one variant on one task, or on all, once all its trials have ended."""
+    """The tuning of one variant on one task, or on all, once it has ended."""
 
     by: str
     metric: str

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from posbench.analysis.study import Study
-from posbench.records import Run, Search, flat, published
+from posbench.records import Run, Search, choice, flat, published
 from posbench.records.measures import LOSS, THRESHOLD
 from posbench.records.privacy import shareable_words, without_paths
 from posbench.report.contents import Report
@@ -73,6 +73,12 @@ def _tuning(searches: list[Search]) -> str:
             f"trained for {'at most ' if pool else ''}{_either(each.steps for each in own)} steps "
             f"to length {_either(each.train_length for each in own)} and scored on no length "
             "past the reported runs' training length."
+        )
+    chosen = [choice.chosen(search) for search in searches]
+    if confirmed := sum(bool(each.confirmations) and choice.is_confirmed(each) for each in chosen):
+        text += (
+            f" In {confirmed} of {len(chosen)} searches, the choice was confirmed to learn the "
+            "full training length, on a tuning seed."
         )
     return text
 

@@ -200,6 +200,12 @@ def lengths(tasks: BestFirst, table: pd.DataFrame, with_spread: bool) -> list[Vi
     return views
 
 
+def _confirmation(row: Any) -> str:
+    if not row.full_length_runs:
+        return EMPTY
+    return f"{row.full_length_learned}/{row.full_length_runs}, seen {number(row.full_length_seen)}"
+
+
 def tuning(study: Study, table: pd.DataFrame) -> list[View]:
     views = []
     for (task, length, metric), tried in table.groupby(
@@ -216,6 +222,7 @@ def tuning(study: Study, table: pd.DataFrame) -> list[View]:
                 "seen loss": number(row.seen_loss, ".2g" if metric == "unseen" else ".4g"),
             }
             | ({} if metric == "seen_loss" else {metric.replace("_", " "): number(row.score)})
+            | {"full length: learned": _confirmation(row)}
             for row in tried.itertuples()
         ]
         views.append(of_rows(f"Tuning on {task}: trials trained to length {length}", rows, 3))

@@ -1,12 +1,12 @@
 """Carrying out a plan: skip what is done, and hand the rest to its launcher. Trials go first."""
 
-from pathlib import Path
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from rich.console import Console
 
 from posbench import records
-from posbench.config.settings import SlurmSettings, SweepSettings
+from posbench.config.settings import SlurmSettings
 from posbench.errors import BadInput
 from posbench.records import TRIALS, choice, published, results
 from posbench.sweep import local, manifest, memory, resources, slurm
@@ -25,14 +25,27 @@ class Left(NamedTuple):
     is_over: bool = False  # whether the sweep must not go on
 
 
-def _say_tuning(plan: Plan, pending: int, console: Console) -> None:
-    count, reported = len(plan.trials), [*plan.jobs, *plan.waiting]
-    cost = sum(job.work for job in plan.trials) / sum(job.work for job in reported)
+def _work(jobs: list[Job]) -> float:
+    return sum(job.work for job in jobs)
+
+
+def _say_tuning(plan: Plan, console: Console) -> None:
+    reported = [*plan.jobs, *plan.waiting]
+    count, done = len(plan.trials), sum(job.is_done() for job in plan.trials)
     say(
         console,
-        f"Tuning takes {count} trials, about {cost:.2g} times the work of the {len(reported)} "
-        f"reported runs: {count - pending} done, {pending} to do.",
+        f"Tuning takes {count} trials, about {_work(plan.trials) / _work(reported):.2g} times the "
+        f"work of the {len(reported)} reported runs: {done} done, {count - done} to do.",
     )
+    if most := plan.confirmations:
+        searches = [search for search in plan.searches if not search.earlier]
+        least = [job for search in searches for job in search.candidates[0].confirmations]
+        say(
+            console,
+            f"Confirming its choices at the full length takes {len(least)} to {len(most)} more, "
+            f"{_work(least) / _work(reported):.2g} to {_work(most) / _work(reported):.2g} times "
+            f"that work: {sum(job.is_done() for job in most)} done.",
+        )
 
 
 def _say_runs(plan: Plan, pending: int, console: Console) -> None:
@@ -53,19 +66,86 @@ def _say_runs(plan: Plan, pending: int, console: Console) -> None:
 def dry_run(plan: Plan, console: Console) -> None:
     if not isinstance(plan.settings.launcher, SlurmSettings):
         resources.slots(plan.settings.device, 1)
-    done = {job: job.is_done() for job in plan.trials + plan.jobs}
+    done = {job: job.is_done() for job in plan.tuning_jobs + plan.jobs}
     lines = [f"{'done' if done[job] else 'to do':6}{job.identity}  {job.label}" for job in done]
     lines += [f"to do after tuning  {job.label}" for job in plan.waiting]
     say(console, "\n".join(lines))
     plan.say_skipped(console)
-    if plan.trials:
-        _say_tuning(plan, sum(not done[job] for job in plan.trials), console)
+    if plan.trials and plan.planned:
+        _say_tuning(plan, console)
     _say_runs(plan, sum(not done[job] for job in plan.jobs), console)
 
 
+@dataclass
+class Launch:
+    plan: Plan
+    console: Console
+    slots: list[str]  # a device for each local worker
+    fail_fast: bool
+
+    def _carry_out(self, pending: list[Job], is_tuning: bool) -> Left:
+        if not pending:
+            return Left(0, 0)
+        plan, launcher = self.plan, self.plan.settings.launcher
+        folder, settings = plan.folder, plan.settings
+        if is_tuning:
+            unlogged = settings.wandb.model_copy(update={"mode": "disabled"})
+            folder, settings = folder / TRIALS, settings.model_copy(update={"wandb": unlogged})
+            records.require_writable(folder)
+        progress, room = Progress(pending, self.console), resources.shared_memory(settings)
+        for job in pending:
+            task = plan.checker.task(job.settings.task)
+            memory.estimate(job, task, room / (len(self.slots) or 1) / 2, launcher.stack)
+        if isinstance(launcher, SlurmSettings):  # each Slurm job logs its own runs
+            with progress:
+                slurm.run(folder, settings, launcher, progress, self.fail_fast)
+        else:
+            with Dashboard(folder, settings.wandb, self.console) as progress.dashboard, progress:
+                progress.dashboard.expect([pair for job in plan.jobs for pair in job.expected()])
+                local.Pool(self.slots, room, launcher, progress, self.fail_fast).run(pending)
+        failed = len(progress.failed)
+        unfinished = len(pending) - len(progress.finished) - failed
+        return Left(failed, unfinished, progress.is_over(self.fail_fast))
+
+    def _tune(self) -> Left:
+        """In rounds: the trials, and then whichever confirmations the last round asked for."""
+        left, started = Left(0, 0), set[str]()
+        while True:
+            self.plan.settle()
+            pending = [job for job in self.plan.tuning_jobs if not job.is_done()]
+            pending = [job for job in pending if job.identity not in started]
+            if left.is_over or not pending:
+                return left
+            if not started:
+                _say_tuning(self.plan, self.console)
+            started |= {job.identity for job in pending}
+            last = self._carry_out(pending, is_tuning=True)
+            left = Left(left.failed + last.failed, left.unfinished + last.unfinished, last.is_over)
+
+    def run(self, sweep: records.Sweep) -> Left:
+        plan, had_to_choose = self.plan, bool(self.plan.waiting)
+        tuning = self._tune() if plan.trials else Left(0, 0)
+        if had_to_choose:
+            sweep = manifest.with_progress(sweep, plan)
+            manifest.store(sweep, plan.folder)
+            with Dashboard(plan.folder, plan.settings.wandb, self.console) as board:
+                board.replay_tuning(results.of_records([sweep]))
+        pending = [job for job in plan.jobs if not job.is_done()]
+        _say_runs(plan, len(pending), self.console)
+        if tuning.is_over:
+            runs = Left(0, len(pending))
+        else:
+            runs = self._carry_out(pending, is_tuning=False)
+        failed = tuning.failed + runs.failed
+        unfinished = tuning.unfinished + runs.unfinished + len(plan.waiting)
+        if not failed and not unfinished:
+            manifest.store(sweep.model_copy(update={"has_ended": True}), plan.folder)
+        return Left(failed, unfinished)
+
+
 def launch(plan: Plan, console: Console, workers: int | None, fail_fast: bool) -> Left:
-    launcher = plan.settings.launcher
-    if isinstance(launcher, SlurmSettings):
+    slots = []
+    if isinstance(plan.settings.launcher, SlurmSettings):
         slurm.require_slurm()
     else:
         slots = resources.slots(plan.settings.device, workers)
@@ -75,49 +155,4 @@ def launch(plan: Plan, console: Console, workers: int | None, fail_fast: bool) -
     sweep = manifest.of(plan)
     manifest.store(sweep, plan.folder)
     plan.say_skipped(console)
-
-    def carry_out(
-        jobs: list[Job], pending: list[Job], folder: Path, settings: SweepSettings
-    ) -> Left:
-        progress, room = Progress(pending, console), resources.shared_memory(settings)
-        workers = 1 if isinstance(launcher, SlurmSettings) else len(slots)
-        for job in pending:
-            task = plan.checker.task(job.settings.task)
-            memory.estimate(job, task, room / workers / 2, launcher.stack)
-        if pending and isinstance(launcher, SlurmSettings):  # each Slurm job logs its own runs
-            with progress:
-                slurm.run(folder, settings, launcher, progress, fail_fast)
-        elif pending:
-            with Dashboard(folder, settings.wandb, console) as progress.dashboard, progress:
-                progress.dashboard.expect([pair for job in jobs for pair in job.expected()])
-                local.Pool(slots, room, launcher, progress, fail_fast).run(pending)
-        failed = len(progress.failed)
-        return Left(
-            failed, len(pending) - len(progress.finished) - failed, progress.is_over(fail_fast)
-        )
-
-    trials = Left(0, 0)
-    if pending := [job for job in plan.trials if not job.is_done()]:
-        _say_tuning(plan, len(pending), console)
-        unlogged = plan.settings.wandb.model_copy(update={"mode": "disabled"})
-        settings = plan.settings.model_copy(update={"wandb": unlogged})
-        records.require_writable(plan.folder / TRIALS)
-        trials = carry_out(plan.trials, pending, plan.folder / TRIALS, settings)
-    if plan.waiting:
-        plan.settle()
-        sweep = manifest.with_progress(sweep, plan)
-        manifest.store(sweep, plan.folder)
-        with Dashboard(plan.folder, plan.settings.wandb, console) as board:
-            board.replay_tuning(results.of_records([sweep]))
-    pending = [job for job in plan.jobs if not job.is_done()]
-    _say_runs(plan, len(pending), console)
-    runs = (
-        Left(0, len(pending))
-        if trials.is_over
-        else carry_out(plan.jobs, pending, plan.folder, plan.settings)
-    )
-    failed = trials.failed + runs.failed
-    unfinished = trials.unfinished + runs.unfinished + len(plan.waiting)
-    if not failed and not unfinished:
-        manifest.store(sweep.model_copy(update={"has_ended": True}), plan.folder)
-    return Left(failed, unfinished)
+    return Launch(plan, console, slots, fail_fast).run(sweep)

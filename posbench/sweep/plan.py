@@ -65,7 +65,9 @@ class Plan:
         self.untuned: list[Job] = []
         self.searches: list[Search] = []
         self.trials: list[Job] = []
+        self.confirmations: list[Job] = []  # every candidate's, though few are needed
         # The rest is filled in by `settle`.
+        self.tuning_jobs: list[Job] = []  # the trials, and the confirmations asked for so far
         self.planned: list[PlannedRun] = []
         self.jobs: list[Job] = []
         self.reused = 0  # runs that are left out, since other results hold them
@@ -139,22 +141,29 @@ class Plan:
             reason = next(iter(self.skipped), "no run matches")
             raise BadInput(f"Nothing to run: {reason}{'' if reason.endswith('?') else '.'}")
         for search in searches if self.elsewhere.searches else []:
-            search.earlier = self.elsewhere.search(
-                search.reported(0, self.job_for), search.trials()
-            )
-        self.trials = _merged(j for each in searches if not each.earlier for j in each.trials())
+            search.earlier = self.elsewhere.search(search.reported(0), search.trials())
+        candidates = [
+            each for search in searches if not search.earlier for each in search.candidates
+        ]
+        self.trials = _merged(job for each in candidates for job in each.trials)
+        self.confirmations = _merged(job for each in candidates for job in each.confirmations)
         _label(self.trials, "trial of ")
+        _label(self.confirmations, "confirmation of ")
         self.settle()
         return self
 
     @plugins.no_exit()
     def settle(self) -> None:
-        """Take the choice of every search whose trials have ended."""
+        """Take the choice of every search that has ended."""
+        asked_for = set()
         self.planned = [PlannedRun(job) for job in self.untuned]
         for search in self.searches:
-            outcome = search.outcome()
-            jobs = _merged(search.reported(outcome.chosen if outcome else 0, self.job_for))
+            outcome, confirmations = search.progress()
+            asked_for |= {job.identity for job in confirmations}
+            jobs = _merged(search.reported(outcome.chosen if outcome else 0))
             self.planned += [PlannedRun(job, outcome is not None, outcome) for job in jobs]
+        confirming = [job for job in self.confirmations if job.identity in asked_for]
+        self.tuning_jobs = _merged(self.trials + confirming)
         _label([each.job for each in self.planned])
         count = len(self.planned)
         self.planned = [p for p in self.planned if not (p.is_final and self.elsewhere.has(p.job))]

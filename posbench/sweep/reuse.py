@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from posbench import records
 from posbench.records import flat, outdated
 from posbench.records.results import Results
+from posbench.sweep.trials import FIRST_SEED
 from posbench.training.job import Job
 
 
@@ -18,10 +19,14 @@ class Elsewhere:
                 self.finished.add((records.digest(entry.training), entry.run, entry.evaluation))
 
     def search(self, reported: Sequence[Job], trials: Sequence[Job]) -> records.Search | None:
-        """The outcome of the same trials, if they chose for any of these runs."""
-        wanted = {job.identity for job in trials}
+        """The outcome of the same trials, if they chose for any of these runs.
+
+        The first seed's trials tell, since the number of seeds follows from the other schemes.
+        """
+        wanted = {job.identity for job in trials if job.settings.seed == FIRST_SEED}
         for found in filter(None, (self.searches.get(_training(job)) for job in reported)):
-            if {trial.run for each in found.candidates for trial in each.trials} == wanted:
+            stored = [trial for each in found.candidates for trial in each.trials]
+            if {trial.run for trial in stored if trial.seed == FIRST_SEED} == wanted:
                 return found
         return None
 

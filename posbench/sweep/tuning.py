@@ -3,10 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from posbench.config.grid import expand_on_tasks
+from posbench import records
 from posbench.config.overrides import MAX_RUNS
 from posbench.config.point import Point
 from posbench.config.request import Request
@@ -14,9 +15,8 @@ from posbench.config.settings import TuneSettings
 from posbench.errors import BadInput, unknown
 from posbench.records import flat
 from posbench.sweep.checks import Checker
-from posbench.sweep.search import Grid, JobFor, Search, add_candidates
-
-FIRST_SEED = 1_000_000
+from posbench.sweep.pooling import Pool, varied_keys
+from posbench.sweep.search import Grid, JobFor, Search, grid_marks
 
 
 def settings_of(point: Point, checker: Checker) -> TuneSettings:
@@ -79,77 +79,82 @@ def check(request: Request, points: Sequence[Point], tunes: Sequence[TuneSetting
         raise BadInput(f"tune.scheme: no scheme in this sweep has the key '{key[7:]}'.")
 
 
-def _seeds(grid: Grid, tune: TuneSettings, largest: int) -> range:
-    """Every scheme gets as many trials, so one with fewer candidates tries each on more seeds.
+class SearchKey(NamedTuple):
+    """Points with the same key would have the same trials, and so share one search."""
 
-    Keys of schemes that are not in the sweep count too: one added later gets the same.
-    """
-    rates = len(grid.get("train.lr", [None]))
-    sizes = [rates * len(_in_order(v)) for key, v in tune.grid.items() if key != "train.lr"]
-    return range(FIRST_SEED, FIRST_SEED + tune.seeds * max([largest, *sizes]) // _size(grid))
+    runs: frozenset[str]  # a digest of the first candidate's settings on each task of the trials
+    grid: frozenset[tuple[str, str]]  # each tuned setting, with its candidates and the method
 
 
-def _budget_key(point: Point) -> str:
-    """The same for points that are owed the same number of trials."""
-    return repr(point.values["tune"])
+@dataclass
+class Group:
+    """The points that share a search."""
+
+    grid: Grid
+    tune: TuneSettings
+    tried_on: list[Point]
+    points: list[Point] = field(default_factory=list)
 
 
-def _task_key(point: Point) -> str:
-    """The same for points that differ only in the seed or the evaluation."""
-    return repr([point.files, point.values | {"seed": None, "eval": None}, point.set_by])
-
-
-def _variant_key(point: Point) -> str:
-    """The same for points that differ only in the seed, the evaluation or the task."""
-    files = point.files | {"task": None}
-    swept = {
-        key: value
-        for key, value in point.swept.items()
-        if key.partition(".")[0] not in ("seed", "eval", "task")
-    }
-    return repr([sorted(files.items()), point.section("scheme"), swept])
-
-
-def _pooled_points(request: Request, tasks: list[str], checker: Checker) -> dict[str, list[Point]]:
-    """Each variant on each of these tasks. So its choice is the same whichever tasks are run."""
-    points = {_task_key(point): point for point in expand_on_tasks(request, tasks)}
-    examples = {point.files["task"]: point for point in points.values()}
-    scorings = {checker.task(checker.settings(each).task).scored_by for each in examples.values()}
-    if len(scorings) > 1:
-        raise BadInput("tune.tasks mixes text with other tasks, and their scores have no mean.")
-    by_variant = defaultdict(list)
-    for point in points.values():
-        by_variant[_variant_key(point)].append(point)
-    return by_variant
-
-
-def _given(search: Search, key: str) -> Any:
-    section, _, name = key.partition(".")
-    return search.points[0].section(section).get(name)
-
-
-def _trial_count(search: Search) -> int:
-    tasks = len(search.tune.tasks) if search.tune.tasks else 1
-    return _size(search.grid) * len(search.seeds) * tasks
-
-
-def _empty_searches(points: Sequence[Point], tunes: Sequence[TuneSettings]) -> list[Search]:
-    """One for each group of points that share a choice, still without candidates."""
-    groups: dict[str, tuple[Grid, TuneSettings, list[Point]]] = {}
-    largest: dict[str, int] = defaultdict(int)  # the most candidates of any scheme
-    for point, tune in zip(points, tunes, strict=True):
-        if grid := grid_of(point, tune):
-            alike = _variant_key(point) if tune.tasks else _task_key(point)
-            groups.setdefault(repr([alike, grid, tune]), (grid, tune, []))[2].append(point)
-            largest[_budget_key(point)] = max(largest[_budget_key(point)], _size(grid))
-    found = [
-        Search(grid, tune, _seeds(grid, tune, largest[_budget_key(own[0])]), own)
-        for grid, tune, own in groups.values()
-    ]
-    count = sum(map(_trial_count, found))
-    if count > MAX_RUNS:
-        raise BadInput(f"Tuning takes {count:,} trials; the limit is {MAX_RUNS:,} in a sweep.")
+def _by_run(points: Sequence[Point], grid: Grid, checker: Checker) -> dict[str, Point]:
+    """One for each run that they make of the grid's first candidate, whatever the seed."""
+    first = {key: values[0] for key, values in grid.items()}
+    found: dict[str, Point] = {}
+    for point in points:
+        run = checker.settings(point.with_values(first))
+        identity = [flat.seedless(run.stored()), checker.task(run.task).digest]
+        found.setdefault(records.digest(identity), point)
     return found
+
+
+def _groups(
+    request: Request, points: Sequence[Point], tunes: Sequence[TuneSettings], checker: Checker
+) -> list[Group]:
+    pool = cache(lambda *tasks: Pool(request, points, tasks, checker))
+    groups: dict[SearchKey, Group] = {}
+    for point, tune in zip(points, tunes, strict=True):
+        if not (grid := grid_of(point, tune)):
+            continue
+        alike = pool(*tune.tasks).points_like(point) if tune.tasks else [point]
+        runs = _by_run(alike, grid, checker)
+        key = SearchKey(frozenset(runs), frozenset(grid_marks(grid, tune).items()))
+        groups.setdefault(key, Group(grid, tune, list(runs.values()))).points.append(point)
+    for group in groups.values():
+        for setting in group.grid.keys() & varied_keys(group.points):
+            raise BadInput(f"{setting} is both swept and tuned. Leave out one of the two.")
+    return list(groups.values())
+
+
+def _candidate_counts(search: Search) -> set[int]:
+    """Its own, and those of schemes with its other lists: one added later gets as many trials."""
+    rates = len(search.grid.get("train.lr", [None]))
+    lists = [values for key, values in search.tune.grid.items() if key != "train.lr"]
+    return {len(search.candidates), *(rates * len(_in_order(values)) for values in lists)}
+
+
+def _budgets(searches: Sequence[Search]) -> dict[Search, int]:
+    """The trials of each on a task, which are the same for all that are tried on the same tasks.
+
+    It is the least number that each can share evenly among its candidates, `tune.seeds` or more.
+    """
+    rivals = defaultdict(list)
+    for search in searches:
+        tasks = frozenset(point.files["task"] for point in search.tried_on)
+        rivals[tasks, search.tune.seeds].append(search)
+    budgets = {}
+    for (_, seeds), own in rivals.items():
+        counts = {count for search in own for count in _candidate_counts(search)}
+        step = math.lcm(*counts)
+        budgets |= dict.fromkeys(own, step * math.ceil(seeds * max(counts) / step))
+    return budgets
+
+
+def _require_few_enough(trials: int) -> None:
+    if trials > MAX_RUNS:
+        raise BadInput(
+            f"Tuning takes {trials:,} trials or more; the limit is {MAX_RUNS:,} in a sweep. "
+            "Lower tune.seeds, or give shorter lists of one length."
+        )
 
 
 def searches(
@@ -159,25 +164,11 @@ def searches(
     job_for: JobFor,
     checker: Checker,
 ) -> list[Search]:
-    found: dict[str, Search] = {}
-    pooled_points = cache(lambda *tasks: _pooled_points(request, list(tasks), checker))
-    for search in _empty_searches(points, tunes):
-        tried_on = search.points[:1]
-        if search.tune.tasks:
-            tried_on = pooled_points(*search.tune.tasks).get(_variant_key(search.points[0]), [])
-            if not tried_on:
-                raise BadInput(
-                    f"task={search.points[0].files['task']} has settings of the scheme, or a "
-                    "sweep, that those in tune.tasks lack. Set tune.tasks=null for it."
-                )
-        add_candidates(search, tried_on, job_for, checker)
-        if not search.candidates:
-            continue
-        runs = [flat.seedless(each.example.stored) for each in search.candidates]
-        first = found.setdefault(repr([runs, search.marks()]), search)
-        for key in search.grid:
-            if _given(search, key) != _given(first, key):
-                raise BadInput(f"{key} is both swept and tuned. Leave out one of the two.")
-        if first is not search:
-            first.points += search.points
-    return list(found.values())
+    groups = _groups(request, points, tunes, checker)
+    _require_few_enough(sum(_size(g.grid) * g.tune.seeds * len(g.tried_on) for g in groups))
+    found = [Search(g.grid, g.tune, g.points, g.tried_on, job_for, checker) for g in groups]
+    budgets = _budgets([search for search in found if search.candidates])
+    _require_few_enough(sum(budget * len(search.tried_on) for search, budget in budgets.items()))
+    for search, budget in budgets.items():
+        search.spend(budget)
+    return [search for search in found if search.candidates]
