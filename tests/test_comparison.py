@@ -247,7 +247,7 @@ def test_what_an_earlier_eval_added_is_shown_apart(run, posbench):
     labels = dict.fromkeys(load([Path(OUT)]).runs, "copy / any / seed 0")
     shutil.rmtree(f"{OUT}/sweeps")
     for path in Path(OUT).glob("runs/*/eval-*.json"):
-        path.write_text(path.read_text().replace('"format":3', '"format":1'))
+        path.write_text(path.read_text().replace(f'"format":{records.FORMAT}', '"format":1'))
     for verb in ("run", "eval"):
         records.write(Path(OUT, "sweeps"), records.Sweep(format=1, command=[verb], runs=labels))
     assert variants() == ["mine", "rope", "rope lengths=default"]

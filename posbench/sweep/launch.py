@@ -14,6 +14,7 @@ from posbench.sweep.plan import Plan
 from posbench.sweep.progress import Progress
 from posbench.terminal import say
 from posbench.tracking.dashboard import Dashboard
+from posbench.training import sources
 from posbench.training.job import Job
 
 
@@ -154,5 +155,7 @@ def launch(plan: Plan, console: Console, workers: int | None, fail_fast: bool) -
     records.require_writable(plan.folder)
     sweep = manifest.of(plan)
     manifest.store(sweep, plan.folder)
+    for job in plan.jobs:
+        sources.renew(job)
     plan.say_skipped(console)
     return Launch(plan, console, slots, fail_fast).run(sweep)

@@ -1,19 +1,14 @@
 """The record of a sweep: its entries, its protocol and its claims, written down when planning."""
 
-import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from posbench import records
-from posbench.config import plugin_files, yaml_files
+from posbench.config import shared_yaml, yaml_files
 from posbench.records import about, flat, privacy
 from posbench.records.entries import Entry, with_entries
 from posbench.sweep.plan import Plan
-
-ACCOUNTS = re.compile(
-    r"""\b((?:entity|project|account):)\s+(?:".*?"|'.*?'|\$\{.*?\}|[^,}#\n]+)""", re.I
-)
 
 
 def _entries(plan: Plan) -> Iterator[Entry]:
@@ -56,20 +51,6 @@ def _about_plug_ins(plan: Plan) -> dict[str, records.About]:
     return found
 
 
-def _yaml_files(plan: Plan) -> dict[str, str]:
-    """The experiments, and the user's own files that were read. None says whose account it is."""
-    source, catalog, found = plan.request.composer.source, plan.request.composer.catalog, {}
-    for config in source.files_read():
-        is_experiment = config in source.layers
-        if is_experiment or (catalog.is_users(config) and not config.startswith("launcher")):
-            path = catalog.path(config)
-            root = next(each for each in catalog.roots if path.is_relative_to(each))
-            text = privacy.without_paths(plugin_files.text(path))
-            name = path.relative_to(root).as_posix()
-            found[name] = ACCOUNTS.sub(r"\1 hidden", text) if is_experiment else text
-    return found
-
-
 def _config_dir(plan: Plan) -> str | None:
     folder = plan.request.composer.catalog.config_dir
     if folder is None:
@@ -84,12 +65,16 @@ def of(plan: Plan) -> records.Sweep:
     statements = [experiment.statements for experiment in request.experiments]
     claims = [claim.model_dump() for each in statements for claim in each.claims]
     rankings = [each.paper_ranking.model_dump() for each in statements if each.paper_ranking]
+    files, withheld = privacy.shareable_files(shared_yaml.texts(request.composer))
+    tasks = [planned.job.settings.task for planned in plan.planned]
     sweep = records.Sweep(
         command=privacy.shareable_words(plan.command),
         uses_config_dir=request.composer.catalog.config_dir is not None,
         config_dir=_config_dir(plan),
         about=_about_plug_ins(plan),
-        files=_yaml_files(plan),
+        file_names={task.data: task.file_names for task in tasks if task.data and task.file_names},
+        files=files,
+        withheld=withheld,
         experiment=request.name if request.is_experiment else None,
         planned_at=datetime.now(UTC).isoformat(timespec="microseconds"),
         question=statements[0].question,

@@ -39,8 +39,12 @@ def _merged(jobs: Iterable[Job]) -> list[Job]:
     return list(found.values())
 
 
+def _named_row(job: Job) -> flat.Flat:
+    return job.flat() | job.settings.task.file_names
+
+
 def _label(jobs: Sequence[Job], prefix: str = "") -> None:
-    for job, label in zip(jobs, variants.labels([job.flat() for job in jobs]), strict=True):
+    for job, label in zip(jobs, variants.labels(list(map(_named_row, jobs))), strict=True):
         job.label = prefix + label
 
 
@@ -131,7 +135,7 @@ class Plan:
         """Each run with its task setting and variant, for commands that train nothing."""
         jobs = [job for point in self.points if (job := self.job_for(point, to_score=False))]
         self.finish(jobs).say_skipped(console)
-        keys = variants.keys_of([job.flat() for job in jobs])
+        keys = variants.keys_of(list(map(_named_row, jobs)))
         return [(job, *pair) for job, pair in zip(jobs, keys, strict=True)]
 
     def finish(self, untuned: Sequence[Job], searches: Sequence[Search] = ()) -> "Plan":
