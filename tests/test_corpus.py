@@ -1,6 +1,8 @@
 """Text that is scored was never trained on and never tuned on."""
 
 import json
+import re
+import textwrap
 
 import numpy as np
 import pytest
@@ -109,3 +111,72 @@ def test_linked_folders_are_read_once_and_a_broken_link_is_named(tmp_path):
     (linked / "gone").symlink_to(tmp_path / "unmounted")
     with pytest.raises(BadInput, match="gone is a link to"):
         job(*TEXT, f"task.path={linked}")
+
+
+@pytest.mark.parametrize(
+    ("out", "report"),
+    [([], []), (["--out", "notes/any"], ["--out", "paper"]), (["--out", "."], ["--out", "."])],
+)
+def test_what_posbench_wrote_is_never_corpus(posbench, tmp_path, out, report):
+    write(
+        tmp_path, {"a.md": document(1), "notes/runs/b.md": document(2), "paper/c.md": document(3)}
+    )
+    before = Text(4, ".").digest
+    assert posbench("run", *TEXT, "task.path=.", "task.pattern='*.md'", *out).status == 0
+    assert posbench("report", *out[1:], *report).status == 0
+    assert list(tmp_path.rglob("summary.md"))
+    assert Text(4, ".").digest == Text(4, ".", "*.md").digest == before
+
+
+def edited(text):
+    return "\n".join(line[1:] if n % 5 == 0 else line for n, line in enumerate(text.split("\n")))
+
+
+NEAR_COPIES = {
+    "one more newline": lambda text: text + "\n",
+    "wrapped again": lambda text: textwrap.fill(text, 51),
+    "on one line": lambda text: text.replace("\n", " "),
+    "edited": edited,
+    "half of it": lambda text: text[len(text) // 2 :],
+    "inside another": lambda text: document(500) + text + document(501),
+}
+
+
+def leaked(held_out, train):
+    """The share of its numbers, which are all but unique, that training has too."""
+    numbers = re.findall(rb"\d{6}", held_out)
+    assert len(numbers) > 50
+    return np.isin(numbers, re.findall(rb"\d{6}", train)).mean()
+
+
+@pytest.mark.parametrize("kind", NEAR_COPIES)
+@pytest.mark.parametrize("place", [9, 19, 59])
+def test_a_near_copy_of_a_training_file_is_not_held_out(tmp_path, kind, place):
+    write(corpus(tmp_path, range(place)), {f"{place:03}.txt": NEAR_COPIES[kind](document(8))})
+    task = Text(4, str(tmp_path))
+    assert leaked(task.held_out, task.train) < 0.05
+
+
+def test_a_passage_that_one_file_repeats_is_not_held_out(tmp_path):
+    book = "".join(map(document, [*range(8), 2]))
+    task = Text(4, str(write(tmp_path, {"book.txt": book})))
+    assert leaked(task.held_out, task.train) < 0.05
+    with pytest.raises(BadInput, match="repeated counts once"):
+        Text(64, str(write(tmp_path, {"book.txt": "one sentence, again and again. " * 500})))
+
+
+def test_trials_are_not_scored_on_a_near_copy_of_their_training_text(tmp_path):
+    write(corpus(tmp_path, range(25)), {"010.txt": edited(document(3))})
+    task = Text(4, str(tmp_path))
+    assert task.held_out == f"{document(9)}\n{document(19)}".encode()  # which does not leak
+    task.use_validation()
+    assert leaked(task.held_out, task.train) < 0.05
+
+
+@pytest.mark.parametrize("name", ["008a.txt", "zzz.txt"])
+def test_a_child_is_not_scored_on_a_near_copy_of_its_parents_text(tmp_path, name):
+    parent = Text(4, str(corpus(tmp_path, range(15))))
+    write(corpus(tmp_path, [99]), {name: textwrap.fill(document(12), 51) + document(100)})
+    child = Text(4, str(tmp_path))
+    child.never_test_on(parent.trained_on())
+    assert leaked(child.held_out, parent.train + child.train) < 0.05

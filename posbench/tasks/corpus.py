@@ -13,29 +13,52 @@ from itertools import accumulate
 from pathlib import Path
 
 from posbench.errors import BadInput
+from posbench.tasks import repeats
 
 MAX_BYTES = 2**30
 HELD_OUT = 10  # one part in this many
+IN_BULK = 0.05  # the share of the held-out text that may repeat the training text
 MARKED_BYTES = 64  # of a line
 # Left out of the standard library because they differ between installations of one Python.
 NOT_LIBRARY = ("site-packages", "dist-packages", "test", "tests", "idle*", "config-*", "_syscon*")
+# What marks a results folder, what posbench writes there, and a report's list of its files.
+RESULTS_MARKS = (f"sweeps/{'[0-9a-f]' * 12}.json", f"runs/*-{'[0-9a-f]' * 12}/run.json")
+RESULTS = ("sweeps", "runs", "tuning", "report", "wandb", "slurm")
+PACK = ("records.sha256", "records.jsonl", "conf")
+REPORT_LISTING = ".written"
 
 PINNED_PACKAGE = "fissix"  # a copy of CPython's lib2to3, under the PSF licence
 
 Documents = tuple[bytes, ...]
 
 
+def _written_by_posbench(folder: Path) -> set[str]:
+    """Not the whole folder: `--out` may name one that has the user's text too."""
+    names: set[str] = set()
+    if any(any(folder.glob(mark)) for mark in RESULTS_MARKS):
+        names.update(RESULTS)
+    if (folder / PACK[0]).is_file():
+        names.update(PACK)
+    if (listing := folder / REPORT_LISTING).is_file():
+        lines = listing.read_text(errors="replace").splitlines()
+        names.update(["wandb", *(line.partition("\t")[0] for line in lines)])
+    return names
+
+
 def _walk(
-    folder: Path, pattern: str, excluded: tuple[str, ...], above: set[Path]
+    folder: Path, pattern: str, excluded: tuple[str, ...], skipped: set[Path]
 ) -> Iterator[Path]:
-    """Links are followed, except back to a folder `above`."""
-    if folder.resolve() in above:
+    """Links are followed, except back to a folder above."""
+    real = folder.resolve()
+    if real in skipped:
         return
+    skipped = skipped | {real, *(real / name for name in _written_by_posbench(real))}
     for path in folder.iterdir():
-        if any(fnmatch(path.name, rule) for rule in (".*", "__pycache__", *excluded)):
+        is_excluded = any(fnmatch(path.name, rule) for rule in (".*", "__pycache__", *excluded))
+        if is_excluded or real / path.name in skipped:
             continue
         if path.is_dir():
-            yield from _walk(path, pattern, excluded, above | {folder.resolve()})
+            yield from _walk(path, pattern, excluded, skipped)
         elif not path.exists():
             raise BadInput(f"{path} is a link to {path.readlink()}, which does not exist.")
         elif path.is_file() and fnmatch(path.name.lower(), pattern.lower()):
@@ -67,7 +90,6 @@ def _read(path: Path) -> bytes:
 @lru_cache(4)
 def _read_all(files: tuple[Path, ...], sizes_and_times: object) -> Documents:
     """An edit changes `sizes_and_times`, and so the files are read again."""
-    # A file that is there twice could otherwise land on both sides of the split.
     return tuple(document for document in dict.fromkeys(map(_read, files)) if document.strip())
 
 
@@ -146,8 +168,7 @@ def _size(documents: Documents) -> int:
     return len(b"\n".join(documents))
 
 
-@lru_cache(4)
-def split(documents: Documents) -> Split:
+def _every_tenth(documents: Documents) -> Split:
     """Every tenth document is held out. Of fewer than ten, the last tenth of the text is."""
     if len(documents) < HELD_OUT:
         return _cut(documents, _size(documents) // HELD_OUT)
@@ -156,26 +177,41 @@ def split(documents: Documents) -> Split:
     return Split(b"\n".join(train), b"\n".join(held_out), train, held_out)
 
 
-def validation_split(whole: Split) -> Split:
+def _without_repeats(documents: Documents) -> Documents:
+    return tuple(document for document in repeats.removed(documents) if document.strip())
+
+
+@lru_cache(4)
+def split(documents: Documents, keep_repeats: bool = False) -> Split:
+    """If the held-out text would repeat the training text, each passage is kept only once."""
+    usual = _every_tenth(documents)
+    if keep_repeats or repeats.share(usual.held_out, usual.train) <= IN_BULK:
+        return usual
+    return _every_tenth(_without_repeats(documents))
+
+
+def validation_split(whole: Split, keep_repeats: bool = False) -> Split:
     """The training part alone, split in the same way."""
     was_cut = b"\n".join(whole.train_documents) != whole.train
-    return split((whole.train,) if was_cut else whole.train_documents)
+    return split((whole.train,) if was_cut else whole.train_documents, keep_repeats)
 
 
 def split_avoiding(documents: Documents, marks: Collection[str]) -> Split:
-    """The usual split, unless that would hold out a marked document.
+    """The usual split, unless that would hold out a marked document or the text of one.
 
     Then the end of the unmarked text is held out: a tenth of the corpus, or half of that text if
     this is less.
     """
     usual = split(documents)
-    if not any(_is_marked(each, marks) for each in usual.held_out_documents):
+    marked = tuple(each for each in documents if _is_marked(each, marks))
+    holds_out_marked = any(_is_marked(each, marks) for each in usual.held_out_documents)
+    if not holds_out_marked and repeats.share(usual.held_out, b"\n".join(marked)) <= IN_BULK:
         return usual
-    unmarked = tuple(each for each in documents if not _is_marked(each, marks))
+    others = tuple(each for each in documents if each not in marked)
+    unmarked = tuple(filter(bytes.strip, repeats.removed(marked + others)[len(marked) :]))
     if not unmarked:
         raise BadInput(
             "the text has changed since the parent run, which trained on some of every file, so "
             "none can be held out. Put new text in a file of its own."
         )
-    marked = tuple(each for each in documents if each not in unmarked)
     return _cut(marked + unmarked, min(_size(documents) // HELD_OUT, _size(unmarked) // 2))

@@ -18,10 +18,12 @@ class CorpusTask(Task):
 
     location_options = ("path", "pattern")
 
-    def __init__(self, train_length: int, documents: corpus.Documents) -> None:
+    def __init__(
+        self, train_length: int, documents: corpus.Documents, keep_repeats: bool = False
+    ) -> None:
         super().__init__(train_length)
-        self.documents = documents
-        self._use(corpus.split(documents))
+        self.documents, self.keep_repeats = documents, keep_repeats
+        self._use(corpus.split(documents, keep_repeats))
 
     def _use(self, split: corpus.Split) -> None:
         self.split, self.digest = split, split.digest
@@ -31,11 +33,11 @@ class CorpusTask(Task):
             raise BadInput(
                 f"the corpus is too short: {len(self.train):,} bytes to train on and "
                 f"{len(self.held_out):,} held out, where task.train_length={self.train_length} "
-                f"needs {needed:,} in each."
+                f"needs {needed:,} in each. Text that is repeated counts once."
             )
 
     def use_validation(self) -> None:
-        self._use(corpus.validation_split(self.split))
+        self._use(corpus.validation_split(self.split, self.keep_repeats))
 
     def trained_on(self) -> list[str]:
         return self.split.marks()
@@ -53,7 +55,8 @@ class Text(CorpusTask, NextTokenTask):
     def __init__(
         self, train_length: Length = 64, path: str | None = None, pattern: str = "*"
     ) -> None:
-        super().__init__(train_length, corpus.read(path, pattern))
+        # The standard library keeps the split that stored and published runs have.
+        super().__init__(train_length, corpus.read(path, pattern), keep_repeats=path is None)
 
     def longest(self, length: int) -> tuple[int, int]:
         return 0, length + 1
