@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from kit import TINY, component, job, write
 
-from posbench import load_model, load_results
+from posbench import load_model, load_results, load_table
+from posbench.analysis import study
 from posbench.errors import BadInput
+from posbench.report import attention_figures
+from posbench.report.contents import compile_report
 from posbench.training import faults
 from posbench.training.assemble import assemble
 
@@ -18,6 +21,7 @@ ROWS = [
     for items in itertools.product(["007", "NA", "null", "1.50"], repeat=length)
 ]
 CLEAN = "prompt,answer\n" + "".join(f"{prompt},{answer}\n" for prompt, answer in ROWS)
+STRAY_QUOTES = 'prompt\tanswer\tnote\na\ta\t"open\nb\tb\tok\nd\td\t5 inch"\ne\te\tok\n'
 
 
 def task(tmp_path, text, name="pairs.csv", **options):
@@ -57,6 +61,10 @@ SAVED = {
     "reordered.csv": "prompt,answer\n" + "".join(f"{p},{a}\n" for p, a in 2 * ROWS[::-1]),
     "lengths.csv": "prompt,answer,length\n"
     + "".join(f"{p},{a},{len(p.split())}.0\n" for p, a in ROWS),
+    "joined.csv": CLEAN + "\ufeffPrompt,Answer\r\n" + CLEAN,
+    "notes.csv": "prompt,answer,note\n" + "".join(f'{p},{a},"two\nlines"\n' for p, a in ROWS),
+    "inches.tsv": "prompt\tanswer\tnote\n" + "".join(f'{p}\t{a}\t5"\n' for p, a in ROWS),
+    "array.json": json.dumps([{"prompt": p, "answer": a} for p, a in ROWS], indent=2),
     "pairs.jsonl": "\ufeff" + "".join(itertools.starmap(json_line, ROWS)),
 }
 
@@ -110,10 +118,23 @@ def test_characters_and_a_column_of_lengths(tmp_path):
         ("a.csv", "prompt,answer\na,b\nc,d,e\n", "line 3"),
         ("a.csv", 'prompt,answer\n"a,b\n"c,d\n', "row 2 has a line break"),
         ("a.csv", "prompt,answer,length\na,b,1.5\n", "row 2 has the length 1.5"),
+        ("a.csv", "prompt;answer;length\na;b;1,000\n", "row 2 has the length 1,000"),
         ("a.csv", "prompt,answer\n", "no rows"),
         ("a.csv", "\n", "empty"),
         ("a.csv", "prompt,answer\na,b\n", "too few rows"),
-        ("a.csv", CLEAN.encode("utf-16"), "UTF-8"),
+        ("a.csv", CLEAN.encode("utf-16"), "is UTF-16"),
+        ("a.csv", CLEAN.encode("utf-16-le"), "is UTF-16"),
+        ("a.csv", "prompt,answer\né,b\n".encode("cp1252"), "line 2 is not UTF-8"),
+        ("a.csv", "My pairs\n\n" + CLEAN, "row 1 is a title .* header in row 3"),
+        ("a.csv", "sep=,\n" + CLEAN, "row 1 is a spreadsheet's sep= line"),
+        ("a.csv", "prompt,answer\na,b\nanswer,prompt\nc,d\n", "row 3 is a second header"),
+        ("a.csv", "prompt,answer\na,bprompt,answer\nc,d\n", "line 2 has more cells"),
+        ("a.tsv", STRAY_QUOTES, "row 2 has a line break"),
+        ("a.tsv", STRAY_QUOTES.replace('inch"', "inch"), "row 2 has a line break"),
+        ("a.tsv", 'prompt\tanswer\na\tb\n"c" d\te\n', "row 3 .* stray quote"),
+        ("a.json", '[{"prompt": "a", "answer": "b"},\n]', "not one JSON array.* line [12]"),
+        ("a.json", '[{"prompt": "a", "answer": "b"}, {"q": "c"}]', "row 2 has no prompt"),
+        ("a.json", '[{"prompt": "a", "answer": "b", "answer": "c"}]', "two columns named answer"),
         ("a.jsonl", '{"prompt": "a", "answer": "b"}\n{"prompt"\n', "row 2 is not one JSON object"),
         ("a.jsonl", '{"prompt": ["a"], "answer": "b"}\n', "row 1: its prompt should be text"),
         ("a.jsonl", '{"prompt": "a", "answer": "b"}\n{"prompt": "b"}\n', "row 2 has no answer"),
@@ -153,3 +174,83 @@ def test_it_passes_the_checks_and_is_learned_scored_and_loaded(posbench, tmp_pat
     scores = load_results("out").set_index("length")
     assert list(scores.index) == [1, 2, 3, 4] and scores.at[3, "token_accuracy"] > 0.7
     assert load_model("out", scores["run"].iloc[0]).complete("007 NA NA") == "NA NA 007"
+
+
+def random_rows(counts, answers=("yes", "no")):
+    """So many rows of each length, with answers that no model can learn."""
+    rng = np.random.default_rng(0)
+    lines = (
+        " ".join([*"w" * (length - 2), f"secret{row % 30}", f"secret{row // 30}"])
+        + f",{rng.choice(answers)}\n"
+        for length, count in counts.items()
+        for row in range(count)
+    )
+    return "prompt,answer\n" + "".join(lines)
+
+
+FULL = dict.fromkeys(range(2, 7), 600)
+
+
+@pytest.mark.parametrize(
+    ("counts", "expected"),
+    [
+        (FULL, 3),
+        (FULL | {12: 1}, 3),
+        (FULL | dict.fromkeys(range(7, 60), 2), 3),
+        ({2: 3, 10: 600, 11: 600, 12: 600}, 10),
+        ({2: 600, 6: 3, 12: 600}, 2),
+        ({6: 600}, 6),
+    ],
+)
+def test_thin_lengths_have_no_say_in_the_default_training_length(tmp_path, counts, expected):
+    assert task(tmp_path, random_rows(counts)).train_length == expected
+
+
+def test_a_file_whose_unseen_test_would_be_one_row_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="above 6 have only 1 of the 601 rows"):
+        task(tmp_path, random_rows({6: 600, 12: 1}))
+
+
+def test_guessing_is_the_commonest_training_answers_share_unless_it_is_stated(tmp_path):
+    trained = random_rows({2: 100}, ["yes", "yes", "no"])
+    text = trained + "a b c,yes\na b d,no\na b e,no\na b f,maybe\n"
+    assert task(tmp_path, text, train_length=2).guessing_at(3, "default") == 0.25
+    for stated in (0, 0.5):
+        assert (
+            task(tmp_path, text, train_length=2, guessing=stated).guessing_at(3, "default")
+            == stated
+        )
+
+
+def test_each_row_is_scored_once_and_guessing_scores_nothing(posbench, tmp_path):
+    write(tmp_path, {"pairs.csv": random_rows({2: 200, 3: 200, 4: 200, 6: 200, 12: 1})})
+    own = ["task=file", "task.path=pairs.csv", "model=tiny", "train.steps=60", "eval.examples=256"]
+    assert posbench("run", *own, "--out", "out").status == 0
+    scores = load_results("out").set_index("length")
+    assert scores["examples"].to_dict() == {2: 20, 3: 20, 4: 200, 6: 200, 12: 1}
+    right = (scores["exact_match"] * scores["examples"]).loc[4:].sum()
+    (summary,) = load_table("out", "summary").itertuples()
+    assert summary.unseen == pytest.approx(right / 401) and summary.unseen > 0.4
+    assert summary.score == pytest.approx(0, abs=0.15)
+
+    # As format 3 stored it, with no level.
+    (path,) = tmp_path.glob("out/runs/*/eval-*.json")
+    stored = json.loads(path.read_text())
+    for score in stored["scores"]:
+        del score["guessing"]
+    path.write_text(json.dumps(stored | {"scorer": 2}))
+    assert load_table("out", "summary")["score"].isna().all()
+    assert "Out of date" in posbench("report", "out").out
+
+
+def test_own_rows_reach_the_terminal_and_no_file_of_the_report(posbench, tmp_path):
+    write(tmp_path, {"pairs.csv": random_rows({2: 20, 4: 5})})
+    own = ["task=file", "task.path=pairs.csv", "model=tiny", "train.steps=5", "scheme=nope,rope"]
+    assert posbench("run", *own, "--out", "out").status == 0
+    assert posbench("eval", "out", "--attention").status == 0
+    assert "secret" in posbench("report", "out", "--focus", "rope").out
+    files = [path for path in (tmp_path / "out/report").rglob("*") if path.is_file()]
+    assert files and not [path for path in files if b"secret" in path.read_bytes()]
+    sketches = attention_figures.sketches(compile_report(study.load([tmp_path / "out"])))
+    panels = [panel for each in sketches if "maps" in each.name for panel in each.draw().axes]
+    assert panels and "secret" not in str([panel.get_xticklabels() for panel in panels])
