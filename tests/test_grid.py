@@ -184,7 +184,8 @@ def test_a_setting_added_later_keeps_the_identity_at_its_earlier_value(monkeypat
 
 
 def test_a_corpus_counts_by_its_content_not_its_place(tmp_path):
-    write(tmp_path, {"é a.txt": "words " * 900, "b.txt": "words " * 900, "c.txt": "other " * 900})
+    text = " ".join(map(str, range(900)))
+    write(tmp_path, {"é a.txt": text, "b.txt": text, "c.txt": f"other {text}"})
     a, b, c = (
         job("task=text", f"task.path='{tmp_path / name}'").identity
         for name in ("é a.txt", "b.txt", "c.txt")

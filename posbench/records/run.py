@@ -88,6 +88,7 @@ class Source(Versioned):
     kind: Literal["source"] = "source"
     run: Digest
     files: dict[str, str]  # each file's text, by its place in a config folder
+    withheld: dict[str, str] = {}  # why each of the rest is not stored
 
     @property
     def file_name(self) -> str:

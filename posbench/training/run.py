@@ -1,20 +1,17 @@
 """Carrying out jobs: train or resume, store, then score whatever is missing."""
 
-import sys
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from posbench import records
-from posbench.config import plugin_files
 from posbench.config.components import Component
 from posbench.config.settings import EvalSettings, LauncherSettings
 from posbench.model.decoder import Decoder
 from posbench.records import privacy
-from posbench.training import attention, machine, storage
+from posbench.training import attention, machine, sources, storage
 from posbench.training.assemble import ModelOnTask, assemble, seen_lengths
 from posbench.training.evaluation import diverged_scores, evaluate
 from posbench.training.history import Histories
@@ -163,26 +160,12 @@ def _locations(task: Component) -> dict[str, Any]:
     return found
 
 
-def _store_source(job: Job) -> None:
-    """Each file is named as it is imported: from the config folder, or from Python's path."""
-    components = (job.settings.scheme, job.settings.positions, job.settings.task)
-    paths = [path for component in components for path in component.source_files()]
-    on_path = sorted((Path(entry).resolve() for entry in sys.path), reverse=True)  # deepest first
-    files = {}
-    for path in paths:
-        roots = [job.config_folder(), *on_path, path.parent]
-        root = next(each for each in roots if path.is_relative_to(each))
-        files[path.relative_to(root).as_posix()] = privacy.without_paths(plugin_files.text(path))
-    if files:
-        records.write(job.folder, records.Source(run=job.identity, files=files))
-
-
 def _store(job: Job, trainer: Trainer, seconds: float, watcher: Watcher) -> None:
     built, diverged, task = trainer.built, trainer.diverged(), job.settings.task
     checksum = None if diverged else storage.save_weights(job.folder, built.model)
     if (earlier := job.record()) and earlier.weights_sha256 != checksum:
         _set_scores_aside(job, watcher)
-    _store_source(job)
+    sources.store(job)
     # Written after the weights: a run with this record is trained.
     record = records.Run(
         run=job.identity,
