@@ -191,7 +191,7 @@ def test_status_and_the_report_tell_running_stopped_and_deleted_apart(run, posbe
     with FileLock(running / records.LOCK):
         assert counts(posbench) == {"mine": [3, 0, 0, 0, 0, 0], "rope": [0, 1, 0, 1, 0, 1]}
         said = " ".join(posbench("report", OUT).out.split())
-        assert "Stop their sweep" in posbench("remove", OUT, "scheme=rope", "--yes").err
+        assert "Stop it first" in posbench("remove", OUT, "scheme=rope", "--yes").err
     for state, seed in {"running": 0, "goes on with them": 1, "forgets them": 2}.items():
         assert f"{state}: RoPE on copy (seed {seed})" in said
     assert "of disk" in posbench("status").out

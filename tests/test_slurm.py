@@ -78,6 +78,17 @@ def test_sbatch_gets_neither_the_callers_allocation_nor_a_pattern(
     assert list(tmp_path.glob("top10%jobs/slurm/7_*"))
 
 
+def test_remove_refuses_runs_while_they_are_queued(posbench, tmp_path, sbatch):
+    def remove_with(squeue):
+        (tmp_path / "bin/squeue").write_text(f"#!/bin/sh\n{squeue}")
+        return posbench("remove", "out", "state=waiting", "--yes")
+
+    posbench("run", *SLURM, "seed=0,1", "launcher.stack=1", "launcher.wait=false", "--out", "out")
+    assert "Cancel them first: scancel 7_1" in remove_with("echo 7_1 8_0").err
+    assert "squeue failed" in remove_with("exit 1").err
+    assert "Removed 2" in remove_with("echo 8_0").out
+
+
 @pytest.mark.slurm
 def test_a_job_runs_whatever_surrounds_its_submission(posbench, tmp_path, monkeypatch):
     write(tmp_path, {"random.py": "raise RuntimeError"})

@@ -129,6 +129,15 @@ def test_an_agents_variables_and_empty_ones_change_nothing(posbench, server, mon
     ] * 2
 
 
+def test_remove_deletes_offline_copies_and_names_those_online(posbench, tmp_path, server):
+    posbench("run", *TINY, "seed=0,1", "--out", "out")
+    posbench("sync", "out")
+    (run,) = set(load_results("out").query("seed == 1")["run"])
+    out = posbench("remove", "out", "seed=1", "--yes").out
+    assert out.count("W&B still has") == 1 and run in out and "project posbench" in out
+    assert len(offline_runs(tmp_path / "out")) == 1 and not list(tmp_path.glob(f"out/**/*{run}*"))
+
+
 def test_tuning_and_scores_during_training_reach_the_dashboard(posbench, server):
     tuned = ["tune.lr=[1e-3,1e-2]", "tune.seeds=1", "eval.every=2", "wandb.mode=disabled"]
     assert posbench("run", *TINY, *tuned, "--out", "out").status == 0

@@ -1,5 +1,6 @@
 """How far an entry has got."""
 
+from pathlib import Path
 from typing import Literal, get_args
 
 from filelock import FileLock, Timeout
@@ -12,10 +13,9 @@ State = Literal["done", "running", "failed", "waiting", "superseded", "deleted"]
 STATES: tuple[State, ...] = get_args(State)
 
 
-def is_running(results: Results, run: str | None) -> bool:
-    """A worker holds its run's lock, and the system releases that when the worker dies."""
-    folder = results.folders.get(run or "")
-    if folder is None or not (folder / LOCK).exists():
+def is_locked(folder: Path) -> bool:
+    """The system releases a lock when its holder dies."""
+    if not (folder / LOCK).exists():
         return False
     try:
         with FileLock(folder / LOCK, blocking=False):
@@ -24,6 +24,12 @@ def is_running(results: Results, run: str | None) -> bool:
         return True
     except OSError:  # someone else's folder
         return False
+
+
+def is_running(results: Results, run: str | None) -> bool:
+    """A worker holds its run's lock."""
+    folder = results.folders.get(run or "")
+    return folder is not None and is_locked(folder)
 
 
 def state(results: Results, entry: Entry) -> State:

@@ -9,7 +9,7 @@ from posbench import records
 from posbench.config.settings import SlurmSettings
 from posbench.errors import BadInput
 from posbench.records import TRIALS, choice, published, results
-from posbench.sweep import local, manifest, memory, resources, slurm
+from posbench.sweep import holds, local, manifest, memory, resources, slurm
 from posbench.sweep.plan import Plan
 from posbench.sweep.progress import Progress
 from posbench.terminal import say
@@ -154,8 +154,9 @@ def launch(plan: Plan, console: Console, workers: int | None, fail_fast: bool) -
         raise BadInput(f"{plan.folder} holds a published sweep. Choose another folder.")
     records.require_writable(plan.folder)
     sweep = manifest.of(plan)
-    manifest.store(sweep, plan.folder)
-    for job in plan.jobs:
-        sources.renew(job)
-    plan.say_skipped(console)
-    return Launch(plan, console, slots, fail_fast).run(sweep)
+    with holds.holding(plan.folder, sweep, {job.identity for job in plan.jobs}):
+        manifest.store(sweep, plan.folder)
+        for job in plan.jobs:
+            sources.renew(job)
+        plan.say_skipped(console)
+        return Launch(plan, console, slots, fail_fast).run(sweep)

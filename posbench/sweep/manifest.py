@@ -8,6 +8,7 @@ from posbench import records
 from posbench.config import shared_yaml, yaml_files
 from posbench.records import about, flat, privacy
 from posbench.records.entries import Entry, with_entries
+from posbench.sweep import holds
 from posbench.sweep.plan import Plan
 
 
@@ -92,10 +93,10 @@ def of(plan: Plan) -> records.Sweep:
 
 def store(sweep: records.Sweep, folder: Path) -> None:
     """It replaces the versions of itself that still waited for tuning."""
-    records.write(folder / "sweeps", sweep)
-    for path in set(folder.glob(f"sweeps/{sweep.request}-*.json")) - {
-        folder / "sweeps" / sweep.file_name
-    }:
-        earlier = records.read_if_whole(path)
-        if earlier and any(entry.run is None for entry in earlier.entries):
-            path.unlink(missing_ok=True)
+    sweeps = folder / "sweeps"
+    with holds.editing(folder):
+        records.write(sweeps, sweep)
+        for path in set(sweeps.glob(f"{sweep.request}-*.json")) - {sweeps / sweep.file_name}:
+            earlier = records.read_if_whole(path)
+            if earlier and any(entry.run is None for entry in earlier.entries):
+                path.unlink(missing_ok=True)

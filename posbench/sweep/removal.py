@@ -1,7 +1,9 @@
 """`posbench remove`: delete the runs that match some settings, and their entries."""
 
+import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,9 @@ from posbench.records.earlier import EARLIER_VALUES
 from posbench.records.entries import Entry, entries_of, with_entries
 from posbench.records.flat import Flat
 from posbench.records.results import Results
+from posbench.sweep import holds
 from posbench.terminal import say
+from posbench.tracking import copies
 
 
 def _values(text: str) -> list[Any]:
@@ -60,7 +64,7 @@ def _matching(results: Results, typed: Sequence[str]) -> dict[Entry, str]:
     }
 
 
-def _rewrite_sweeps(folder: Path, results: Results, removed: Sequence[Entry]) -> None:
+def _rewrite_sweeps(folder: Path, results: Results, removed: Collection[Entry]) -> None:
     """In today's format. A sweep that is left with no entry goes too."""
     gone = {(e.settings_digest, e.seed, run) for e in removed for run in (e.run, None)}
     readable = [path for path in folder.glob("sweeps/*.json") if records.read_if_whole(path)]
@@ -76,18 +80,102 @@ def _rewrite_sweeps(folder: Path, results: Results, removed: Sequence[Entry]) ->
             path.unlink()
 
 
-def _delete_files(results: Results, removed: Sequence[Entry]) -> None:
-    """A run stays as long as some entry has it, and so does an evaluation."""
-    kept = set(results.entries) - set(removed)
-    runs, evaluations = {e.run for e in kept}, {(e.run, e.evaluation) for e in kept}
-    for entry in removed:
-        folder = results.folders.get(entry.run or "")
-        if folder is None or not folder.exists():
-            continue
-        if entry.run not in runs:
-            shutil.rmtree(folder)
-        elif (entry.run, entry.evaluation) not in evaluations:
-            (folder / f"eval-{entry.evaluation}.json").unlink(missing_ok=True)
+def _leaving(results: Results, removed: Collection[Entry]) -> set[str]:
+    """The runs that go with these entries. One stays as long as some entry has it."""
+    staying = {entry.run for entry in results.entries if entry not in removed}
+    return {entry.run for entry in removed if entry.run and entry.run not in staying}
+
+
+def _delete_files(folder: Path, results: Results, removed: Collection[Entry]) -> dict[str, str]:
+    """With their copies for W&B. Gives the project of each W&B run that stays online."""
+    leaving, online = _leaving(results, removed), {}
+    for run in leaving:
+        if run in results.folders:
+            shutil.rmtree(results.folders[run])
+        online |= copies.delete(folder, run)
+    staying = {(each.run, each.evaluation) for each in results.entries if each not in removed}
+    for run, evaluation in {(each.run, each.evaluation) for each in removed} - staying:
+        if run and evaluation and run in results.folders and run not in leaving:
+            (results.folders[run] / f"eval-{evaluation}.json").unlink(missing_ok=True)
+            online |= copies.delete(folder, run, evaluation)
+    return online
+
+
+def _neighbours(folder: Path) -> Iterator[tuple[Path, Results]]:
+    """The other sweeps that are likely to continue its runs: beside it, and under results/."""
+    places = {*folder.resolve().parent.glob("*"), *Path("results").resolve().glob("*")}
+    for place in sorted(places - {folder.resolve()}):
+        with suppress(BadInput, OSError):  # no sweep, or someone else's
+            if (place / "sweeps").is_dir():
+                yield Path(os.path.relpath(place)), stored.load([place])
+
+
+def _parent_key(settings: Flat, seed: int) -> tuple[str, int]:
+    """The same for all the children of one run, and for `_as_parent` of it."""
+    return records.digest({k: v for k, v in settings.items() if k.startswith("train.from.")}), seed
+
+
+def _as_parent(run: records.Run) -> Flat:
+    return flat.flatten({"train": {"from": flat.seedless(run.settings)}})
+
+
+def _children(results: Results, parents: Collection[records.Run]) -> dict[Entry, str]:
+    """The entries, finished or not, that continue one of these runs, each with its parent."""
+    by_key = {_parent_key(_as_parent(run), run.settings["seed"]): run.run for run in parents}
+    keys = {entry: _parent_key(entry.settings, entry.seed) for entry in results.entries}
+    return {entry: by_key[key] for entry, key in keys.items() if key in by_key}
+
+
+def _require_free(folder: Path, results: Results, entries: list[Entry], what: str) -> None:
+    if holds.held(folder, results, entries):
+        raise BadInput(
+            f"Nothing was removed: a sweep that is running in {folder} holds {what}. "
+            "Stop it first, or let it end."
+        )
+    if jobs := holds.queued(results, entries):
+        raise BadInput(
+            f"Nothing was removed: Slurm's queue holds {what}. "
+            f"Cancel them first: scancel {' '.join(sorted(jobs))}"
+        )
+
+
+class Removal:
+    """What some settings match in a folder at this moment. It refuses if that is in use."""
+
+    def __init__(self, folder: Path, typed: Sequence[str]) -> None:
+        self.results = results = stored.load([folder])
+        if results.problems:
+            raise BadInput(f"Nothing was removed. {results.problems[0]} Mend or delete it first.")
+        self.labels = _matching(results, typed)
+        if not self.labels:
+            asked = " ".join(typed)
+            raise BadInput(f"No run in {folder} has {asked}. `posbench status` lists them.")
+        _require_free(folder, results, list(self.labels), "some of these runs")
+
+        self.leaving = _leaving(results, self.labels)
+        parents = [results.runs[run] for run in self.leaving & results.runs.keys()]
+        self.children: dict[str, Counter[Path]] = defaultdict(Counter)  # by parent and folder
+        for place, found in [(folder, results), *_neighbours(folder)] if parents else []:
+            children = _children(found, parents)
+            _require_free(place, found, list(children), "runs that continue these")
+            staying = {(p, e.run) for e, p in children.items() if e not in self.labels}
+            for parent, _ in staying:
+                self.children[parent][place] += 1
+
+    def matched(self) -> set[tuple[str, int, str | None]]:
+        return {(entry.settings_digest, entry.seed, entry.run) for entry in self.labels}
+
+    def _line(self, entry: Entry) -> str:
+        label = self.labels[entry]
+        if entry.run and entry.run not in self.leaving:
+            return f"{label} (only this entry; its run stays)"
+        if counts := self.children.get(entry.run or ""):
+            places = " and ".join(f"{count} run(s) in {place}" for place, count in counts.items())
+            return f"{label} (the parent of {places})"
+        return label
+
+    def lines(self) -> list[str]:
+        return sorted(set(map(self._line, self.labels)))
 
 
 def remove(
@@ -96,24 +184,21 @@ def remove(
     """Whether they were removed."""
     if published.outputs(folder):
         raise BadInput(f"{folder} is a pack or a published sweep, which is never changed.")
-    results = stored.load([folder])
-    if results.problems:
-        raise BadInput(f"Nothing was removed. {results.problems[0]} Mend or delete it first.")
-    matching = _matching(results, typed)
-    if not matching:
-        raise BadInput(f"No run in {folder} has {' '.join(typed)}. `posbench status` lists them.")
-    staying = {entry.run for entry in results.entries if entry not in matching}
-    lines = [
-        f"{label} (only this entry; its run stays)" if entry.run and entry.run in staying else label
-        for entry, label in matching.items()
-    ]
-    say(console, "\n".join(sorted(set(lines))))
-    count = len(set(lines))
+    shown = Removal(folder, typed)
+    count = len(lines := shown.lines())
+    say(console, "\n".join(lines))
+    if shown.children:
+        warning = "Runs that continue a removed one keep their scores, but need it to train again."
+        say(console, warning, "yellow")
     if not confirm(f"Remove {'this run' if count == 1 else f'these {count} runs'} for good?"):
         return False
-    if any(states.is_running(results, entry.run) for entry in matching):
-        raise BadInput("Some of these are running. Stop their sweep first.")
-    _rewrite_sweeps(folder, results, list(matching))
-    _delete_files(results, list(matching))
+    with holds.editing(folder):
+        removal = Removal(folder, typed)  # a sweep may have started while the question stood
+        if removal.matched() != shown.matched():
+            raise BadInput("Nothing was removed: these runs have changed since they were listed.")
+        _rewrite_sweeps(folder, removal.results, removal.labels)
+        online = _delete_files(folder, removal.results, removal.labels)
     say(console, f"Removed {count} from {folder}.")
+    for identity, project in sorted(online.items()):
+        say(console, f"W&B still has {identity} online, in the project {project}.")
     return True

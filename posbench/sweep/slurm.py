@@ -22,7 +22,7 @@ from filelock import FileLock
 from posbench import records, terminal
 from posbench.config.settings import SlurmSettings, SweepSettings
 from posbench.errors import BadInput
-from posbench.sweep import resources, worker
+from posbench.sweep import holds, resources, worker
 from posbench.sweep.progress import Progress, log
 from posbench.tracking.dashboard import Dashboard
 from posbench.training.job import Job
@@ -31,7 +31,6 @@ from posbench.training.run import Stopped, Watcher
 ARRAY_SIZE = 1000  # under Slurm's default MaxArraySize
 POLL_SECONDS = (1, 30)  # from the first look at the queue to the steady pace
 REQUEUES = 100  # for running out of time; pre-emptions are not counted
-JOB_ID = ".slurm-job"
 # Of Slurm's variables, these say how to reach the cluster. The rest describe the caller's own job.
 KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
 # sbatch lets an exported SBATCH_NAME beat the script's own options.
@@ -117,18 +116,6 @@ class ArrayTask:
         return DelayedSubmission(self)
 
 
-def _queue() -> set[str] | None:
-    """The user's pending and running jobs, or None if the controller does not answer."""
-    command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
-    answer = subprocess.run(command, capture_output=True, text=True)
-    return None if answer.returncode else set(answer.stdout.split())
-
-
-def _job_id(job: Job) -> str | None:
-    path = job.folder / JOB_ID
-    return path.read_text() if path.exists() else None
-
-
 def _absolute(job: Job) -> Job:
     reference = job.reference and _absolute(job.reference)
     return replace(job, folder=job.folder.resolve(), reference=reference)
@@ -200,7 +187,7 @@ def _submit(task: ArrayTask, settings: SlurmSettings) -> None:
             raise BadInput(f"Slurm refused the jobs. {str(error).splitlines()[0]}") from None
         for group, slurm_job in zip(array, submitted, strict=True):
             for job in group:
-                records.write_bytes(job.folder / JOB_ID, slurm_job.job_id.encode())
+                records.write_bytes(job.folder / holds.SLURM_JOB, slurm_job.job_id.encode())
 
 
 def _watch(jobs: list[Job], progress: Progress, fail_fast: bool) -> None:
@@ -208,9 +195,9 @@ def _watch(jobs: list[Job], progress: Progress, fail_fast: bool) -> None:
     while jobs:
         time.sleep(pause)
         pause = min(POLL_SECONDS[1], pause * 1.1)
-        if (queue := _queue()) is None:
+        if (queue := holds.slurm_queue()) is None:
             continue
-        left = {job.identity: job for job in jobs if _job_id(job) not in queue}
+        left = {job.identity: job for job in jobs if holds.slurm_job(job.folder) not in queue}
         jobs = [job for job in jobs if job.identity not in left]
         for job in left.values():
             if job.is_done():
@@ -218,12 +205,14 @@ def _watch(jobs: list[Job], progress: Progress, fail_fast: bool) -> None:
             elif failure := records.read_if_whole(job.folder / records.FAILURE):
                 progress.handle("failed", job, failure.error)
             else:
-                error = f"Slurm job {_job_id(job)} ended without a result; its log is in slurm/"
+                job_id = holds.slurm_job(job.folder)
+                error = f"Slurm job {job_id} ended without a result; its log is in slurm/"
                 worker.record_failure(job, error, f"No traceback: {error}.\n")
                 progress.handle("failed", job, error)
         progress.refresh()
         if fail_fast and progress.failed and jobs:
-            subprocess.run(["scancel", *{_job_id(job) or "" for job in jobs}], check=False)
+            job_ids = {holds.slurm_job(job.folder) or "" for job in jobs}
+            subprocess.run(["scancel", *job_ids], check=False)
             return
 
 
@@ -231,9 +220,13 @@ def run(
     folder: Path, sweep: SweepSettings, settings: SlurmSettings, progress: Progress, fail_fast: bool
 ) -> None:
     with FileLock(folder / ".submit.lock"):
-        if (queue := _queue()) is None:
+        if (queue := holds.slurm_queue()) is None:
             raise BadInput("squeue failed, so it is not known which runs are queued. Try again.")
-        new = [job for job in progress.jobs if _job_id(job) not in queue and not job.is_done()]
+        new = [
+            job
+            for job in progress.jobs
+            if holds.slurm_job(job.folder) not in queue and not job.is_done()
+        ]
         for job in new:
             worker.clear_failure(job)
         if new:

@@ -26,6 +26,7 @@ from posbench.records import choice, flat, variants
 from posbench.records.measures import measure, metric_of
 from posbench.records.results import Results
 from posbench.terminal import say
+from posbench.tracking import copies
 from posbench.tracking.workspace import Sections
 
 PATIENCE_SECONDS = 20  # without a sign of life from the tracker, once the sweep is over
@@ -51,7 +52,7 @@ def settings_for(results: Results, mode: str | None = None) -> WandbSettings:
 
 
 def _identity(settings: Settings, evaluation: Settings) -> str:
-    return f"{records.digest(settings)}-{records.digest(evaluation)[:6]}"
+    return copies.identity(records.digest(settings), records.digest(evaluation))
 
 
 def _curve(curve: records.Curve) -> list[tuple[int, float]]:

@@ -19,6 +19,7 @@ from filelock import FileLock
 
 from posbench import records
 from posbench.records import privacy
+from posbench.tracking import copies
 from posbench.tracking.workspace import metric
 
 CONNECT_SECONDS = 5
@@ -80,7 +81,7 @@ class Tracker:
         self.mode = os.environ["WANDB_MODE"] = "offline"
 
     def _init(self, message: Message, job_type: str) -> Any:
-        return wandb.init(
+        run = wandb.init(
             id=message["id"],
             name=message["name"],
             group=message.get("group"),
@@ -105,6 +106,9 @@ class Tracker:
                 x_save_requirements=False,
             ),
         )
+        if self.mode == "online":
+            records.write_bytes(copies.sent(self.folder) / message["id"], self.project.encode())
+        return run
 
     def _train_curve(self, message: Message) -> Any:
         """The run, opened if need be, with the points that it lacks added."""
@@ -131,7 +135,7 @@ class Tracker:
 
     def _once(self, message: Message, start: Any, fill: Any) -> Message:
         """Online, the server knows what is complete. Offline, a marker beside the run does."""
-        logged = self.folder / "wandb" / "logged"
+        logged = copies.logged(self.folder)
         logged.mkdir(parents=True, exist_ok=True)
         marker = logged / message["id"]
         with FileLock(f"{marker}.lock"):
