@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 
 from posbench.errors import NotApplicable
@@ -24,6 +25,7 @@ __all__ = [
     "Setup",
     "ShortConvolution",
     "blockwise",
+    "ends_in_softmax",
     "in_blocks",
     "look_up",
     "require_every_query",
@@ -120,6 +122,10 @@ class Scheme(nn.Module):
         """How many of the first heads look only nearby. `adaptive_entmax` leaves them unscaled."""
         return 0
 
+    def is_local(self, layer: int) -> bool:
+        """Whether the layer is windowed, chunked or recurrent. It may be asked of a deeper one."""
+        return self.is_recurrent
+
     def extend(self, extension: str, scale: float) -> None:
         """Adapt a trained scheme to inputs `scale` times as long."""
         raise NotApplicable("it is for rotary schemes only")
@@ -131,3 +137,18 @@ class Scheme(nn.Module):
     def table_values(self, context: int) -> int:
         """How many numbers a cache of this scheme's tables holds at `context` positions."""
         return 0
+
+
+@torch.no_grad()
+def ends_in_softmax(scheme: Scheme, layer: int) -> bool:
+    """Whether the layer calls `positions.softmax`, which only a call shows."""
+    setup, calls = scheme.setup, []
+
+    def watched(logits: Tensor) -> Tensor:
+        calls.append(layer)
+        return logits.softmax(-1)
+
+    positions = Positions.of(torch.arange(2)[None], softmax=watched)
+    q, k, v = torch.ones(3, 1, setup.heads, 2, setup.head_size)
+    scheme.attend(layer, q, k, v, torch.ones(1, 2, setup.width), positions)
+    return bool(calls)

@@ -33,19 +33,22 @@ class Inkling(Scheme):
         global_every: Count | None = None,
     ) -> None:
         super().__init__(setup)
-        every = global_every or min(6, setup.layers)
+        self.every = every = global_every or min(6, setup.layers)
         if every > setup.layers:
             raise NotApplicable(f"scheme.global_every={every} leaves no layer global")
         released = replace(setup, reference_context=CONTEXT)
         window = setup.scaled_tokens(window) if window else released.scaled_tokens(WINDOW)
         extent = setup.scaled_tokens(extent) if extent else released.scaled_tokens(EXTENT)
-        self.windows = [window if (layer + 1) % every else None for layer in range(setup.layers)]
+        self.windows = [window if self.is_local(layer) else None for layer in range(setup.layers)]
         self.mixers = nn.ModuleList(
             nn.Linear(setup.width, setup.heads * profiles, bias=False) for _ in self.windows
         )
         self.banks = nn.ParameterList(
             torch.randn(profiles, local or extent) * 0.02 for local in self.windows
         )
+
+    def is_local(self, layer: int) -> bool:
+        return (layer + 1) % self.every > 0
 
     @blockwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
