@@ -118,9 +118,7 @@ def test_linked_folders_are_read_once_and_a_broken_link_is_named(tmp_path):
     [([], []), (["--out", "notes/any"], ["--out", "paper"]), (["--out", "."], ["--out", "."])],
 )
 def test_what_posbench_wrote_is_never_corpus(posbench, tmp_path, out, report):
-    write(
-        tmp_path, {"a.md": document(1), "notes/runs/b.md": document(2), "paper/c.md": document(3)}
-    )
+    write(tmp_path, {"a.md": document(1), "runs/b.md": document(2), "paper/c.md": document(3)})
     before = Text(4, ".").digest
     assert posbench("run", *TEXT, "task.path=.", "task.pattern='*.md'", *out).status == 0
     assert posbench("report", *out[1:], *report).status == 0

@@ -21,28 +21,28 @@ IN_BULK = 0.05  # the share of the held-out text that may repeat the training te
 MARKED_BYTES = 64  # of a line
 # Left out of the standard library because they differ between installations of one Python.
 NOT_LIBRARY = ("site-packages", "dist-packages", "test", "tests", "idle*", "config-*", "_syscon*")
-# What marks a results folder, what posbench writes there, and a report's list of its files.
-RESULTS_MARKS = (f"sweeps/{'[0-9a-f]' * 12}.json", f"runs/*-{'[0-9a-f]' * 12}/run.json")
-RESULTS = ("sweeps", "runs", "tuning", "report", "wandb", "slurm")
-PACK = ("records.sha256", "records.jsonl", "conf")
-REPORT_LISTING = ".written"
+# What posbench writes: in a results folder, beside those, and in an unzipped pack.
+RECORDS = (f"sweeps/{'[0-9a-f]' * 12}*.json", f"runs/*-{'[0-9a-f]' * 12}")
+LOGS = ("wandb", "slurm")
+PACK_CHECKSUM, PACKED = "records.sha256", ("records.jsonl", "conf")
+REPORT_LISTING = ".written"  # each line starts with a file's name and a tab
 
 PINNED_PACKAGE = "fissix"  # a copy of CPython's lib2to3, under the PSF licence
 
 Documents = tuple[bytes, ...]
 
 
-def _written_by_posbench(folder: Path) -> set[str]:
+def _written_by_posbench(folder: Path) -> set[Path]:
     """Not the whole folder: `--out` may name one that has the user's text too."""
-    names: set[str] = set()
-    if any(any(folder.glob(mark)) for mark in RESULTS_MARKS):
-        names.update(RESULTS)
-    if (folder / PACK[0]).is_file():
-        names.update(PACK)
+    found = {path for pattern in RECORDS for path in folder.glob(pattern)}
     if (listing := folder / REPORT_LISTING).is_file():
         lines = listing.read_text(errors="replace").splitlines()
-        names.update(["wandb", *(line.partition("\t")[0] for line in lines)])
-    return names
+        found.update(folder / line.partition("\t")[0] for line in lines)
+    if found:
+        found.update(folder / name for name in LOGS)
+    if (folder / PACK_CHECKSUM).is_file():
+        found.update(folder / name for name in (PACK_CHECKSUM, *PACKED))
+    return found
 
 
 def _walk(
@@ -52,7 +52,7 @@ def _walk(
     real = folder.resolve()
     if real in skipped:
         return
-    skipped = skipped | {real, *(real / name for name in _written_by_posbench(real))}
+    skipped = skipped | {real} | _written_by_posbench(real)
     for path in folder.iterdir():
         is_excluded = any(fnmatch(path.name, rule) for rule in (".*", "__pycache__", *excluded))
         if is_excluded or real / path.name in skipped:
