@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from posbench.training.trained import TrainedModel
 
 MOST_JOBS = 4096
-VERIFIED_RUNS = 4
 Overrides = str | Iterable[str]  # one string is split as a shell would
 
 
@@ -200,24 +199,27 @@ def pack(dirs: Place | Iterable[Place], out: Place | None = None) -> Path:
 @checked
 def verify(
     file: Place,
-    runs: int = VERIFIED_RUNS,
+    runs: int | None = None,
     yes: bool = False,
     *,
     config_dir: Place | None = None,
     task_path: Place | None = None,
+    tolerance: float | None = None,
 ) -> bool:
-    """Whether a sample of a pack's runs gives the stored scores when it is trained again.
+    """Whether a pack's runs, or a sample of `runs`, give the stored scores when trained again.
 
     Before it runs the pack's plug-ins it lists them and asks, unless `yes`.
     """
     from posbench.sweep import verify
 
-    if runs < 1:
+    if runs is not None and runs < 1:
         raise BadInput(f"runs={runs} should be at least 1.")
-    console, moved = terminal.stdout(), {"path": str(task_path)} if task_path else {}
-
+    if tolerance is not None and not 0 <= tolerance < 1:
+        raise BadInput(f"tolerance={tolerance} should be at least 0 and below 1.")
     own = None if config_dir is None else folder(config_dir)
-    return verify.verify(folder(file), runs, own, moved, _asking(yes), console)
+    moved = {"path": str(task_path)} if task_path else {}
+    options = verify.Options(runs, tolerance, own, moved)
+    return verify.verify(folder(file), options, _asking(yes), terminal.stdout())
 
 
 @checked

@@ -209,8 +209,13 @@ def pack(
 def verify(
     file: Annotated[Path, typer.Argument(metavar="FILE.zip", parser=_folder, help="A pack.")],
     runs: Annotated[
-        int, typer.Option(min=1, metavar="N", help="How many to train again.")
-    ] = api.VERIFIED_RUNS,
+        int | None,
+        typer.Option(min=1, metavar="N", help="Train only the best run and N at random."),
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(metavar="GAP", help="Accept mean scores this far off, as on another CPU."),
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Run its code without asking.")] = False,
     config_dir: ConfigDir = None,
     task_path: Annotated[
@@ -218,11 +223,13 @@ def verify(
         typer.Option(metavar="PATH", parser=_folder, help="The data that its runs read."),
     ] = None,
 ) -> None:
-    """Train some of a pack's runs again, and compare their scores.
+    """Train a pack's runs again, and compare their scores.
 
     It lists the pack's plug-ins, and asks before it runs them.
     """
-    agrees = api.verify(file, runs, yes, config_dir=config_dir, task_path=task_path)
+    agrees = api.verify(
+        file, runs, yes, config_dir=config_dir, task_path=task_path, tolerance=tolerance
+    )
     raise typer.Exit(0 if agrees else 1)
 
 

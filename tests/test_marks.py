@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from kit import TINY, plug_in, results_of, store, synthetic
+from kit import TINY, plug_in, results_of, store, synthetic, write
 
 from posbench import load_table
 from posbench.analysis import numeric, study
@@ -87,3 +87,30 @@ def test_an_option_with_a_marks_very_name_is_refused(posbench):
     plug_in("conf", "def __init__(self, setup, _source_=1): super().__init__(setup)")
     status, _, error = posbench(*RUN, "scheme=mine")
     assert status == 2 and "_source_" in error
+
+
+@pytest.mark.parametrize("task", ["file", "text"])
+def test_data_goes_by_its_files_name(posbench, tmp_path_factory, task):
+    def run(*paths):
+        rows = [(n % 6 + 1, n) for n in range(600)]
+        for path in paths:
+            edit = len(list(Path("out").glob("runs/*")))
+            text = "".join(f"{'a ' * size}{n},{n % 7} {len(path)}{edit}\n" for size, n in rows)
+            write(".", {path: f"prompt,answer\n{text}"})
+        grid = [*TINY, f"task={task}", f"task.path={','.join(paths)}"]
+        return posbench("run", *grid, "--out", "out").out
+
+    assert f"{task} path=bb.csv" in run("a.csv", "bb.csv")
+    assert tasks() == [f"{task} path=a.csv", f"{task} path=bb.csv"]
+    run(str(tmp_path_factory.mktemp("private") / "a.csv"))
+    run("a.csv")
+    *alike, other = tasks()
+    assert other == f"{task} path=bb.csv" and len(set(alike)) == 3
+    assert all(name.startswith(f"{task} path=a.csv _data_=") for name in alike)
+    assert not any(b"private" in path.read_bytes() for path in Path("out").rglob("*.json"))
+
+    assert posbench("pack", "out").status == 0
+    as_format_3(shutil.copytree("out", "earlier"))
+    assert tasks("out.zip") == tasks("earlier") == tasks()
+    assert posbench("remove", "out", "task.path=a.csv", "--yes").status == 0
+    assert len(list(Path("out").glob("runs/*"))) == 1 and tasks() == [task]

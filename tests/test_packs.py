@@ -1,15 +1,18 @@
 """`posbench pack` and `posbench verify`, and a report's references.bib."""
 
+import hashlib
 import json
 import re
 import shutil
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
-from kit import ALL_SCHEMES, CATALOG, ROOT, TASKS, TINY, report_of, seeds, synthetic, write
+from kit import ALL_SCHEMES, CATALOG, ROOT, TASKS, TINY, plug_in, report_of, seeds, synthetic, write
+from test_marks import as_format_3
 
 from posbench import api, load_results, load_table, records
 from posbench.analysis import reruns
@@ -35,13 +38,13 @@ CONF = {
     "scheme/unused.yaml": "_target_: private.Idea",
     "experiment/trial.yaml": "scheme: mine\nwandb: {entity: alice, project: 'her lab'}",
 }
+GRID = ["experiment=trial", *TINY, "train.steps=30", "seed=0,1"]
 
 
 @pytest.fixture(scope="module")
 def _entered(tmp_path_factory):
     folder = write(tmp_path_factory.mktemp("alice"), {f"conf/{k}": v for k, v in CONF.items()})
-    grid = ["experiment=trial", *TINY, "train.steps=30", "seed=0,1"]
-    api.run(grid, folder / "out", config_dir=folder / "conf")
+    api.run(GRID, folder / "out", config_dir=folder / "conf")
     return folder
 
 
@@ -52,6 +55,12 @@ def entry(_entered, posbench, tmp_path, monkeypatch):
     monkeypatch.setenv("MARK", str(tmp_path / "ran"))
     assert posbench("pack", "out", "--out", "entry.zip").status == 0
     return Path("entry.zip")
+
+
+@contextmanager
+def editing(path):
+    yield (record := json.loads(path.read_text()))
+    path.write_text(json.dumps(record))
 
 
 def rezip(path, changes):
@@ -97,7 +106,7 @@ def test_verify_lists_the_code_and_asks_before_it_runs_any(entry, posbench):
     assert not Path("results").exists()
 
 
-def test_verify_fails_on_scores_edited_before_or_after_packing(entry, posbench):
+def test_verify_fails_on_records_edited_after_packing(entry, posbench):
     text = published.members(entry)[records.PACKED]
     rezip(
         entry,
@@ -106,13 +115,114 @@ def test_verify_fails_on_scores_edited_before_or_after_packing(entry, posbench):
     status, out, _ = posbench("verify", entry, "--yes")
     assert status == 1 and "edited" in out and not Path("ran").exists()
 
-    path = next(Path("out").glob("runs/*/eval-*.json"))
-    evaluation = json.loads(path.read_text())
-    evaluation["scores"][-1]["exact_match"] += 0.25
-    path.write_text(json.dumps(evaluation))
+
+def test_a_sender_who_feigns_another_machine_is_not_confirmed(entry, posbench):
+    folder = next(Path("out").glob("runs/*"))
+    with editing(next(folder.glob("eval-*.json"))) as evaluation:
+        for score in evaluation["scores"][4:]:
+            score["exact_match"] = 0.5
+    with editing(folder / records.RUN) as run:
+        run |= {"weights_sha256": None, "hardware": "another"}
+        run["curve"]["loss"][-1] += 1e-4
     assert posbench("pack", "out").status == 0
-    status, out, _ = posbench("verify", "out.zip", "--yes", "--runs", 1)
-    assert status == 1 and "differs" in out
+    status, out, _ = posbench("verify", "out.zip", "--yes")
+    assert status == 1 and "not confirmed" in out and "1 of 2 runs agree" in out
+    assert posbench("verify", "out.zip", "--yes", "--tolerance", 0.6).status == 0
+
+
+@pytest.mark.parametrize("key", ["train.steps", "eval.examples", "task.symbols", "eval.lengths"])
+def test_verify_fails_on_a_run_that_is_listed_under_other_settings(entry, posbench, key):
+    with editing(next(Path("out").glob("sweeps/*.json"))) as sweep:
+        sweep["protocol"]["copy"][key] = "tuned"
+    status, out, _ = posbench("verify", "out", "--yes")
+    assert status == 1 and f"another {key}" in out
+
+
+def test_a_sample_has_a_random_run_besides_the_best(entry, posbench, sweep):
+    status, out, _ = posbench("verify", sweep, "--runs", 1)
+    assert status == 0 and "2 of 2 runs agree, out of 4" in out
+
+
+def test_source_is_packed_as_it_is_but_for_accounts(posbench):
+    code = """
+        def __init__(self, setup, project="a"):
+            super().__init__(setup)
+            d = heads = 8  # see .../notes, ../data, /no/such/folder and ~/text
+            self.size = d //heads//2 + d /heads/2
+    """
+    experiment = (
+        "defaults:\n  - /experiment/smoke\ndescription: 'My project: a test'\n"
+        "scheme: {project: b}\nwandb:\n  entity: &who alice  # me\n"
+    )
+    write(plug_in("conf", code), {"experiment/x.yaml": experiment})
+    grid = ["experiment=x", *TINY, "scheme=mine", "task=copy", "seed=0"]
+    assert posbench("run", *grid, "--config-dir", "conf", "--out", "out").status == 0
+    assert posbench("pack", "out").status == 0
+    members = published.members(Path("out.zip"))
+    assert members["conf/mine.py"] == Path("conf/mine.py").read_bytes()
+    assert members["conf/experiment/x.yaml"].decode() == experiment.replace("alice", "hidden")
+    assert posbench("verify", "out.zip", "--yes").status == 0
+
+
+@pytest.mark.parametrize("name", ["mine.py", "scheme/mine.yaml"])
+def test_a_path_into_the_home_folder_is_never_stored_and_pack_names_its_line(posbench, name):
+    run = ["run", *TINY, "scheme=mine", "--config-dir", "conf", "--out", "out"]
+    path = plug_in("conf", "pass") / name
+    clean = path.read_text()
+    path.write_text(f"# mine\n# as in {Path.home()}/secret/notes\n{clean}")
+    assert posbench(*run).status == 0
+    assert not any(b"secret" in each.read_bytes() for each in Path("out").rglob("*.json"))
+    status, _, error = posbench("pack", "out")
+    assert status == 2 and f"{name}, line 2" in error and not Path("out.zip").exists()
+    path.write_text(clean)
+    assert posbench(*run).status == posbench("pack", "out").status == 0
+
+
+def test_source_that_format_3_cut_is_refused_until_its_command_is_repeated(
+    entry, posbench, _entered
+):
+    for path in Path("out").glob("runs/*/source.json"):
+        with editing(path) as source:
+            source |= {"format": 3, "files": {"mine.py": "x = d .../2"}}
+    assert "mine.py, line 1" in posbench("pack", "out").err
+    assert posbench("run", *GRID, "--config-dir", _entered / "conf", "--out", "out").status == 0
+    assert posbench("pack", "out").status == 0
+    assert (
+        published.members(Path("out.zip"))["conf/mine.py"]
+        == (_entered / "conf/mine.py").read_bytes()
+    )
+
+
+def test_folders_with_their_own_plug_ins_of_one_name_pack_in_either_order(posbench):
+    for out, factor in [("r1", 4), ("r1", 2), ("r2", 3)]:
+        plug_in("conf", f"def embed(self, x, positions): return {factor} * x")
+        assert (
+            posbench("run", *TINY, "scheme=mine", "--config-dir", "conf", "--out", out).status == 0
+        )
+    for places in (["r1", "r2"], ["r2", "r1"]):
+        assert posbench("pack", *places, "--out", "both.zip").status == 0
+        for superseded, count in [(False, 2), (True, 3)]:
+            table = load_table("both.zip", "summary", superseded=superseded)
+            assert len(table) == count
+            pd.testing.assert_frame_equal(
+                table, load_table(places, "summary", superseded=superseded)
+            )
+        members = published.members(Path("both.zip"))
+        assert len({members[name] for name in members if name.endswith("mine.py")}) == 3
+    status, out, _ = posbench("verify", "both.zip", "--yes")
+    assert status == 0 and "2 of 2 runs agree" in out
+    assert posbench("pack", "both.zip", "--out", "again.zip").status == 0
+    assert Path("again.zip").read_bytes() == Path("both.zip").read_bytes()
+
+
+def test_a_pack_of_format_3_verifies(entry, posbench):
+    """It has one config folder, and no record that parts it."""
+    as_format_3("out")
+    stored = [*Path("out").glob("sweeps/*.json"), *Path("out").glob("runs/*/[re]*.json")]
+    text = "".join(f"{json.dumps(json.loads(p.read_text()) | {'format': 3})}\n" for p in stored)
+    checksum = f"{hashlib.sha256(text.encode()).hexdigest()}  {records.PACKED}\n"
+    rezip(entry, {records.PACKED: text, packs.CHECKSUM: checksum})
+    assert posbench("verify", entry, "--yes").status == 0
 
 
 @pytest.mark.parametrize(
@@ -135,19 +245,44 @@ def test_a_pack_leaves_out_a_users_data_which_verify_then_asks_for(posbench):
     assert posbench("verify", "out.zip", "--task-path", "pairs.csv").status == 0
 
 
-def test_another_cpus_run_may_drift_but_only_so_far():
-    def rerun(unseen, first_loss=2.0):
-        run, evaluation = synthetic(unseen=unseen)
-        curve = records.Curve(step=[1, 2], loss=[first_loss, 1.1], peak=[2.0, 1.1])
-        return reruns.compare(
-            synthetic(unseen=0.9), (run.model_copy(update={"curve": curve}), evaluation)
-        )
+@pytest.mark.parametrize(
+    ("record", "change", "said"),
+    [
+        ("score", {"exact_match": 0.9}, "unseen score"),
+        ("score", {"examples": 1}, "examples"),
+        ("score", {"guessing": 0.01}, "guessing level"),
+        ("score", {"status": "out_of_range"}, "status"),
+        ("evaluation", {"default_lengths": False}, "lengths"),
+        ("run", {"shortest_trained": 3}, "task"),
+        ("run", {"family": "easier"}, "task"),
+    ],
+)
+@pytest.mark.parametrize("tolerance", [None, 0.05])
+def test_what_moves_a_score_must_be_as_in_the_rerun(record, change, said, tolerance):
+    def result(**changes):
+        run, evaluation = synthetic()
+        scores = [each.model_copy(update={"guessing": 0}) for each in evaluation.scores]
+        scores[-1] = scores[-1].model_copy(update=changes.get("score"))
+        scored = evaluation.model_copy(update={"scores": scores, **changes.get("evaluation", {})})
+        return run.model_copy(update=changes.get("run")), scored
 
-    assert rerun(0.8).differs_in == [] and not rerun(0.8).is_identical
-    assert rerun(0.2).differs_in == ["unseen score"]
-    assert rerun(0.9, first_loss=2.5).differs_in == ["first steps"]
-    assert reruns.is_biased(4 * [rerun(0.5)]) and not reruns.is_biased([rerun(0.5), rerun(1)])
-    assert reruns.compare(synthetic(unseen=0.9), synthetic(unseen=0.8)).differs_in
+    assert reruns.differences(result(), result(), tolerance) == []
+    assert said in reruns.differences(result(**{record: change}), result(), tolerance)
+
+
+def test_only_the_verifiers_tolerance_allows_a_gap():
+    stored, again = synthetic(unseen=[0.9, 0.1, 0.5, 0.5]), synthetic(unseen=0.5)
+    assert reruns.differences(stored, again) == ["scores by length"]
+    assert reruns.differences(stored, again, 0.01) == []
+    assert reruns.differences(synthetic(unseen=0.52), again, 0.01) == ["unseen score"]
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-3"])
+def test_a_pack_of_an_earlier_format_reads_as_its_folder(posbench, name):
+    stored = ROOT / "tests/stored" / name
+    assert posbench("pack", stored, "--out", "old.zip").status == 0
+    tables = (load_table(place, "by_length", superseded=True) for place in ("old.zip", stored))
+    pd.testing.assert_frame_equal(*tables)
 
 
 @pytest.mark.parametrize("name", published.names())

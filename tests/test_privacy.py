@@ -6,7 +6,7 @@ import pytest
 from kit import TINY, plug_in, write
 
 from posbench import load_results
-from posbench.records.privacy import without_paths
+from posbench.records.privacy import shareable_files, without_paths
 
 USER, HOST = "alice-liddell", "wonderland-17"
 
@@ -36,6 +36,31 @@ def test_a_path_keeps_only_its_last_name(text, shared):
 def test_a_name_with_spaces_is_hidden_too(tmp_path):
     folder = write(tmp_path / "Alice Liddell", {"my text/a.txt": ""})
     assert without_paths(f"task.path='{folder}/my text/a.txt'") == "task.path='.../a.txt'"
+
+
+@pytest.mark.parametrize(
+    ("line", "is_private"),
+    [
+        ("path: /home/alice/corpus", True),
+        ("open('/Users/alice')", True),
+        (r'TABLE = "C:\\Users\\alice\\x.npy"', True),
+        ("searchpath: [file://HOME/conf]", True),
+        ("# kept in HOME", True),
+        ("np.load('SCRATCH/x.npy')", True),
+        ("- /experiment/smoke", False),
+        ("d //heads//2 + a /b/c", False),
+        ("#!/usr/bin/env python", False),
+        ("https://example.org/home/alice ~/text ../data /dev/null", False),
+    ],
+)
+def test_source_is_kept_whole_unless_it_holds_a_private_path(
+    tmp_path, monkeypatch, line, is_private
+):
+    monkeypatch.setenv("HOME", "/people/Alice Liddell")
+    line = line.replace("HOME", "/people/Alice Liddell").replace("SCRATCH", str(tmp_path))
+    kept, withheld = shareable_files(files := {"mine.py": f"first\n{line}\n"})
+    assert kept == ({} if is_private else files)
+    assert withheld.get("mine.py", "").startswith("line 2") == is_private
 
 
 def test_no_file_names_the_user_the_host_or_the_entity(posbench, tmp_path, monkeypatch):

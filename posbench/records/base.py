@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 # Raise this whenever an earlier release would misread a record. See docs/development.md.
 FORMAT = 4
 # Raise this when a change to scoring changes scores, and say in outdated.py which ones.
-SCORER_VERSION = 2
+SCORER_VERSION = 3
 
 RUN = "run.json"
 FAILURE = "failure.json"

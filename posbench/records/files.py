@@ -15,9 +15,9 @@ from posbench.errors import BadInput
 from posbench.records.base import FORMAT, digest
 from posbench.records.evaluation import Attention, Evaluation, History
 from posbench.records.run import Failure, Run, Source
-from posbench.records.sweep import Sweep
+from posbench.records.sweep import Part, Sweep
 
-Record = Run | Evaluation | History | Attention | Failure | Source | Sweep
+Record = Run | Evaluation | History | Attention | Failure | Source | Sweep | Part
 _RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])
 
 

@@ -5,17 +5,18 @@ It holds no weights, no paths and none of the user's data. Unzipped, it is a pub
 
 import hashlib
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from io import BytesIO
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from posbench import records
 from posbench.errors import BadInput
-from posbench.records import PACKED, Attention, Evaluation, Record, Sweep, published
-from posbench.records.results import Results, load
+from posbench.records import PACKED, Attention, Evaluation, Record, Sweep, config_folders, published
+from posbench.records.results import Results, load, parts
+from posbench.records.sweep import Part
 
-CONF = "conf/"
 CHECKSUM = "records.sha256"
 
 
@@ -26,7 +27,7 @@ def _shared_sweep(sweep: Sweep) -> Sweep:
 
     command = list(map(without_path, sweep.command))
     return sweep.model_copy(
-        update={"command": command, "wandb": {}, "config_dir": None, "files": {}}
+        update={"command": command, "wandb": {}, "config_dir": None, "files": {}, "withheld": {}}
     )
 
 
@@ -49,7 +50,7 @@ def _shared_records(results: Results) -> Iterator[Record]:
             results.attention[identity],
         )
         own = [kind[name] for kind in kinds for name in sorted(kind)]
-        yield from map(_without_examples, own) if run.locations.get("path") else own
+        yield from map(_without_examples, own) if run.has_own_data else own
     # Only the kind of error is kept, since its message may hold a path.
     for _, failure in sorted(results.failures.items()):
         yield failure.model_copy(update={"error": failure.error.partition(":")[0]})
@@ -62,21 +63,24 @@ def records_text(results: Results) -> bytes:
     return "".join(f"{line}\n" for line in lines).encode()
 
 
-def config_files(place: Path) -> dict[str, bytes]:
-    """The experiments and plug-ins of a pack or a folder, by their place in a config folder."""
-    if published.is_packed(folder := published.locate(place)):
-        members = published.members(folder).items()
-        found = {name.removeprefix(CONF): data for name, data in members if name.startswith(CONF)}
-    else:
-        results = load([place])
-        current = [each.run or "" for each in results.entries if not each.is_superseded]
-        sources = [results.sources[run] for run in current if run in results.sources]
-        holders: list[Sweep | records.Source] = [*results.sweeps.values(), *sources]
-        found = {name: text.encode() for each in holders for name, text in each.files.items()}
-    for name in found:
-        if ".." in PurePosixPath(name).parts or PureWindowsPath(name).anchor or "\\" in name:
-            raise BadInput(f"{place} holds a file named {name}, which lies outside its folder.")
-    return found
+def _contents(places: list[Path]) -> tuple[bytes, config_folders.Files]:
+    """The records, folder by folder, and the files of their config folders."""
+    text, distinct = b"", []
+    for place in places:
+        for results in parts(place):
+            runs: dict[str, list[str]] = defaultdict(list)
+            for folder in config_folders.of(place, results):
+                if folder.files:
+                    if folder.files not in distinct:
+                        distinct.append(folder.files)
+                    runs[config_folders.name_of(distinct.index(folder.files))] += folder.runs
+            text += f"{Part(conf=runs).model_dump_json()}\n".encode() + records_text(results)
+    files = {
+        f"{config_folders.name_of(number)}/{name}": content
+        for number, each in enumerate(distinct)
+        for name, content in sorted(each.items())
+    }
+    return text, files
 
 
 def _checksum(content: bytes) -> bytes:
@@ -111,8 +115,8 @@ def write(places: list[Path], out: Path) -> tuple[Results, list[str]]:
         raise BadInput(f"No finished run in {', '.join(map(str, places))}.")
     _require_nothing_lost(results, out)
     records.require_writable(out.parent)
-    files = {CONF + name: data for place in places for name, data in config_files(place).items()}
-    text, zipped = records_text(results), BytesIO()
+    text, files = _contents(places)
+    zipped = BytesIO()
     with zipfile.ZipFile(zipped, "w") as archive:
         for name, content in {PACKED: text, CHECKSUM: _checksum(text), **files}.items():
             member = zipfile.ZipInfo(name)  # with no date, so that equal records give equal bytes

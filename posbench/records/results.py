@@ -32,6 +32,7 @@ from posbench.records import (
 )
 from posbench.records.entries import Entry, entries_of, entry_of, merged
 from posbench.records.flat import DATA, Flat
+from posbench.records.sweep import Part
 
 Stored = tuple[Record, Path]  # a record, and the folder or pack that holds it
 
@@ -49,6 +50,7 @@ class Results:
     failures: dict[str, Failure] = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
     folders: dict[str, Path] = field(default_factory=dict)  # of each run, finished or not
+    part: Part | None = None  # if this is one part of a pack
     problems: list[str] = field(default_factory=list)
 
     def _add(self, record: Record, folder: Path) -> None:
@@ -69,6 +71,8 @@ class Results:
                 self.failures.setdefault(record.run, record)
             case Source():
                 self.sources.setdefault(record.run, record)
+            case Part():
+                self.part = record
 
     def _unlisted(self, listed: list[Entry]) -> tuple[list[Entry], list[Entry]]:
         """Entries for the scores that no sweep lists: of unlisted runs, and of listed ones."""
@@ -187,6 +191,17 @@ def _read(path: Path, problems: list[str]) -> Iterator[Stored]:
         problems.append(f"{path} cannot be read: {getattr(error, 'strerror', '') or error}.")
 
 
+def _by_folder(place: Path, problems: list[str]) -> list[list[Stored]]:
+    """Its records. A pack's are in one list for each folder that went into it."""
+    found: list[list[Stored]] = []
+    for path in _files(place):
+        for record, folder in _read(path, problems):
+            if isinstance(record, Part) or not found:
+                found.append([])
+            found[-1].append((record, folder))
+    return found
+
+
 def is_sweep(folder: Path) -> bool:
     return (folder / "runs").exists() or (folder / "sweeps").exists() or published.is_packed(folder)
 
@@ -216,14 +231,20 @@ def load(places: Iterable[Path]) -> Results:
             raise BadInput(
                 f"{folder} {reason}." + (f" Did you mean {inside[0]}?" if inside else "")
             )
-        stored = [each for path in _files(folder) for each in _read(path, results.problems)]
         try:
-            results.add_folder(stored)
+            for stored in _by_folder(folder, results.problems):
+                results.add_folder(stored)
         except ValidationError:
             raise BadInput(f"A file in {folder / 'sweeps'} is damaged. Delete it.") from None
         for path in folder.glob("runs/*"):
             results.folders.setdefault(path.name.rpartition("-")[2], path)
     return results.settle()
+
+
+def parts(place: Path) -> list[Results]:
+    """Of a place that `load` has accepted: the folder, or each folder that went into the pack."""
+    folders = _by_folder(published.locate(place), [])
+    return [of_records(record for record, _ in stored) for stored in folders]
 
 
 def of_records(stored: Iterable[Record]) -> Results:

@@ -1,10 +1,10 @@
-"""The record of a sweep."""
+"""The record of a sweep, and the one that parts the folders in a pack."""
 
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from posbench.records.base import Digest, Fields, Versioned, digest
+from posbench.records.base import PACKED, Digest, Fields, Versioned, digest
 from posbench.records.search import Search
 
 
@@ -76,3 +76,14 @@ class Sweep(Versioned):
     @property
     def file_name(self) -> str:
         return f"{self.request}-{digest([entry.run for entry in self.entries])[:6]}.json"
+
+
+class Part(Versioned):
+    """In a pack, the records after it were one folder's. One folder never supersedes another."""
+
+    kind: Literal["part"] = "part"
+    conf: dict[str, list[Digest]]  # for each of the pack's config folders, the runs that used it
+
+    @property
+    def file_name(self) -> str:
+        return PACKED

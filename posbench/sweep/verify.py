@@ -1,8 +1,9 @@
-"""`posbench verify`: train a sample of someone's runs again, and compare."""
+"""`posbench verify`: train someone's runs again, each from its own source, and compare."""
 
 import random
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,13 +11,13 @@ from rich.console import Console
 
 from posbench import records
 from posbench.analysis import reruns
-from posbench.analysis.reruns import Rerun, Result
+from posbench.analysis.reruns import Result
 from posbench.config import plugins, request
 from posbench.config.components import BASES
 from posbench.config.settings import EvalSettings
 from posbench.config.yaml_files import Values
 from posbench.errors import BadInput, NotApplicable
-from posbench.records import flat, packs, results
+from posbench.records import config_folders, flat, packs, results
 from posbench.records.entries import actual_settings
 from posbench.records.measures import measure
 from posbench.records.results import Results
@@ -25,8 +26,20 @@ from posbench.sweep.plan import Plan
 from posbench.terminal import say
 from posbench.training.job import Job
 
+ByRun = dict[str, list[Result]]
 
-def _current(found: Results) -> dict[str, list[Result]]:
+
+@dataclass(frozen=True)
+class Options:
+    """The verifier's choices."""
+
+    runs: int | None  # how many to draw at random; None takes all
+    tolerance: float | None
+    config_dir: Path | None  # its plug-ins run in place of the packed ones
+    moved: Values  # where the task's data now is
+
+
+def _counted(found: Results) -> ByRun:
     """Each run's results, but for superseded ones."""
     current = {entry.run for entry in found.entries if not entry.is_superseded}
     by_run = defaultdict(list)
@@ -36,28 +49,57 @@ def _current(found: Results) -> dict[str, list[Result]]:
     return by_run
 
 
-def _edits(place: Path, found: Results) -> list[str]:
+def _edits(place: Path, found: Results) -> Iterator[str]:
     """What shows without training that the records were changed."""
-    edits = list(found.problems)
+    yield from found.problems
     if packs.was_edited(place):
-        edits.append("The records were edited after they were packed.")
+        yield "The records were edited after they were packed."
     for entry in found.entries:
         if result := found.result(entry):
-            actual, listed = actual_settings(*result), entry.settings
-            for key in (key for key in flat.BUDGET if listed.get(key) != actual.get(key)):
-                edits.append(f"Run {entry.run} is listed with another {key} than it had.")
-    return edits
+            listed = entry.settings | {"seed": entry.seed}
+            actual = actual_settings(*result) | {"seed": result[0].settings["seed"]}
+            for key in sorted((listed | actual).keys() - {"rotated"}):
+                is_tunable = key.startswith(("scheme.", "train.")) and key not in flat.BUDGET
+                is_tuned = is_tunable and flat.is_tuned(listed.get(key))
+                if listed.get(key) != actual.get(key) and not is_tuned:
+                    yield f"Run {entry.run} is listed with another {key} than it had."
 
 
-def _unpack_plug_ins(place: Path, folder: Path) -> list[Path]:
+def _sample(stored: ByRun, count: int | None) -> set[str]:
+    """A sender can arrange which score is best, so that run is taken on top of the random ones."""
+    if count is None or count >= len(stored):
+        return set(stored)
+    best = max(stored, key=lambda run: max(measure(*each)["score"] or 0 for each in stored[run]))
+    return {best, *random.SystemRandom().sample(sorted(stored.keys() - {best}), count)}
+
+
+def _unpack_plug_ins(files: config_folders.Files, folder: Path) -> list[Path]:
     """Runs are rebuilt from their records, so the experiment's own files are not needed."""
+    choices = [
+        name
+        for name in files
+        if "/" in name
+        and name.lower().startswith(tuple(BASES))
+        and name.lower().endswith((".yaml", ".yml"))
+    ]
+    names = [*choices, *(name for name in files if name.endswith(".py"))] if choices else []
+    for name in names:
+        records.write_bytes(folder / name, files[name])
+    return [folder / name for name in sorted(names)]
+
+
+def _unpack(place: Path, stored: ByRun, scratch: Path) -> tuple[dict[str, Path], list[Path]]:
+    """The config folder of each run that needs one, and all the files in those."""
+    folders = [each for part in results.parts(place) for each in config_folders.of(place, part)]
+    by_run: dict[str, Path] = {}
     paths = []
-    for name, content in packs.config_files(place).items():
-        is_component = "/" in name and name.lower().startswith(tuple(BASES))
-        if name.endswith(".py") or (is_component and name.lower().endswith((".yaml", ".yml"))):
-            records.write_bytes(folder / name, content)
-            paths.append(folder / name)
-    return paths
+    for number, each in enumerate(folders):
+        folder = scratch / config_folders.name_of(number)
+        runs = stored.keys() & set(each.runs) - by_run.keys()
+        if runs and (unpacked := _unpack_plug_ins(each.files, folder)):
+            by_run |= dict.fromkeys(runs, folder)
+            paths += unpacked
+    return by_run, paths
 
 
 def _job(plan: Plan, stored: list[Result], moved: Values) -> Job:
@@ -71,75 +113,79 @@ def _job(plan: Plan, stored: list[Result], moved: Values) -> Job:
     return job
 
 
-def _sample(jobs: dict[Job, list[Result]], count: int) -> list[Job]:
-    """The best score, where an edit would gain most, and others that no sender can foresee."""
-    shuffled = random.SystemRandom().sample(list(jobs), len(jobs))
-    best = max(shuffled, key=lambda job: max(measure(*each)["score"] or 0 for each in jobs[job]))
-    return list(dict.fromkeys([best, *shuffled]))[:count]
-
-
-def _compared(job: Job, stored: list[Result], console: Console) -> Rerun | None:
-    """None if it failed. Of several evaluations, the one that differs most."""
+def _agrees(job: Job, stored: list[Result], tolerance: float | None, console: Console) -> bool:
+    """Of several evaluations, the one that differs most is shown."""
     if len(again := job.scored()) < len(stored):
-        say(console, f"failed   {job.label}", "red")
-        return None
-    found = max(map(reruns.compare, stored, again), key=lambda each: len(each.differs_in))
-    scores = f"{job.label}: {found.stored:.3f} stored, {found.again:.3f} here"
-    if found.differs_in:
-        say(console, f"differs  {scores}; in its {', '.join(found.differs_in)}", "red")
+        say(console, f"not confirmed  {job.label}: it failed here", "red")
+        return False
+    pairs = zip(stored, again, strict=True)
+    theirs, ours = max(pairs, key=lambda pair: len(reruns.differences(pair[0], pair[1], tolerance)))
+    scores = f"{reruns.headline(*theirs):.3f} stored, {reruns.headline(*ours):.3f} here"
+    if differences := reruns.differences(theirs, ours, tolerance):
+        said = f"not confirmed  {job.label}: {scores}; it differs in its {', '.join(differences)}"
+        say(console, said, "red")
     else:
-        how = "exactly" if found.is_identical else "within another CPU's rounding"
-        say(console, f"agrees   {scores}, {how}")
-    return found
+        say(console, f"agrees         {job.label}: {scores}")
+    return not differences
+
+
+def _train_again(
+    stored: ByRun, sample: set[str], plan: Plan, options: Options, console: Console
+) -> list[bool]:
+    """Whether each sampled run agrees. Every run is rebuilt, so that none can hide among others."""
+    jobs = {}
+    for run, own in stored.items():
+        names = (own[0][0].settings[group]["_name_"] for group in ("scheme", "task"))
+        with plan.skipping(" on ".join(names)):
+            jobs[run] = _job(plan, own, options.moved)
+    sampled = {run: job for run, job in jobs.items() if run in sample}
+    if not sampled:
+        return []
+    launch.launch(plan.finish(list(sampled.values())), console, workers=None, fail_fast=False)
+    say(console, "")
+    return [_agrees(job, stored[run], options.tolerance, console) for run, job in sampled.items()]
 
 
 @plugins.no_exit()
-def _train_again(
-    stored: dict[str, list[Result]], count: int, plan: Plan, moved: Values, console: Console
+def _all_agree(
+    by_folder: dict[Path | None, ByRun], scratch: Path, options: Options, console: Console
 ) -> bool:
-    jobs = {}
-    for own in stored.values():
-        names = (own[0][0].settings[group]["_name_"] for group in ("scheme", "task"))
-        with plan.skipping(" on ".join(names)):
-            jobs[_job(plan, own, moved)] = own
-    if not jobs:
-        raise BadInput(f"No run can be trained again: {next(iter(plan.skipped))}.")
-    sample = _sample(jobs, count)
-    launch.launch(plan.finish(sample), console, workers=None, fail_fast=False)
-    say(console, "")
-    found = [each for job in sample if (each := _compared(job, jobs[job], console))]
-    agreeing = sum(not each.differs_in for each in found)
-    say(console, f"\n{agreeing} of {len(sample)} runs agree, out of {len(stored)} in all.", "bold")
-    if is_biased := reruns.is_biased(found):
-        say(console, "Not verified, since the scores lean one way more than rounding does.", "red")
-    if plan.skipped:
-        say(console, "Not verified, since the skipped runs cannot be trained again.", "red")
-    return agreeing == len(sample) and not is_biased and not plan.skipped
+    stored = {run: own for each in by_folder.values() for run, own in each.items()}
+    sample, agreeing, skipped = _sample(stored, options.runs), [], list[str]()
+    device = "cpu" if options.tolerance is None else "auto"  # a GPU's sums are in no fixed order
+    for folder, own in by_folder.items():
+        asked = request.read(["wandb.mode=disabled", f"device={device}"], folder)
+        plan = Plan(asked.unswept(), scratch / "runs")
+        agreeing += _train_again(own, sample, plan, options, console)
+        skipped += plan.skipped
+    if not agreeing:
+        raise BadInput(f"The scores are not confirmed. No run can be trained again: {skipped[0]}.")
+    within = "" if options.tolerance is None else f" within {options.tolerance:g}"
+    counts = f"{sum(agreeing)} of {len(sample)} runs agree{within}, out of {len(stored)} in all."
+    say(console, f"\n{counts}", "bold")
+    for reason in dict.fromkeys(skipped):
+        say(console, f"Some runs are not confirmed: {reason}.", "red")
+    if not all(agreeing) and options.tolerance is None:
+        say(console, "An edit does this, and so does other hardware. --tolerance accepts a gap.")
+    return all(agreeing) and not skipped
 
 
-def verify(
-    place: Path,
-    count: int,
-    config_dir: Path | None,
-    moved: Values,
-    confirm: Callable[[str], bool],
-    console: Console,
-) -> bool:
-    """With a `config_dir`, its plug-ins run in place of the packed ones."""
+def verify(place: Path, options: Options, confirm: Callable[[str], bool], console: Console) -> bool:
     found = results.load([place])
-    if edits := _edits(place, found):
-        say(console, "\n".join(["Not verified.", *edits[:3]]), "red")
+    if edits := list(_edits(place, found)):
+        say(console, "\n".join(["The scores are not confirmed.", *edits[:3]]), "red")
         return False
-    if not (stored := _current(found)):
+    if not (stored := _counted(found)):
         raise BadInput(f"No finished run in {place}.")
     with TemporaryDirectory(prefix="posbench-verify-") as scratch:
-        if not config_dir and (paths := _unpack_plug_ins(place, Path(scratch, "conf"))):
+        folders, paths = ({}, []) if options.config_dir else _unpack(place, stored, Path(scratch))
+        if paths:
             say(console, "This runs the sender's code with all your rights. Read it first:", "bold")
             say(console, "\n".join(f"  {path}" for path in paths))
             if not confirm("Run it?"):
                 say(console, "\nNothing was run. To run it without the question, add --yes.")
                 return False
-            config_dir = Path(scratch, "conf")
-        asked = request.read(["wandb.mode=disabled"], config_dir)
-        plan = Plan(asked.unswept(), Path(scratch, "runs"))
-        return _train_again(stored, count, plan, moved, console)
+        by_folder: dict[Path | None, ByRun] = defaultdict(dict)
+        for run, own in stored.items():
+            by_folder[folders.get(run, options.config_dir)][run] = own
+        return _all_agree(by_folder, Path(scratch), options, console)
