@@ -1,0 +1,87 @@
+"""Several schemes in every layer.
+
+The first does the attention. The others turn its queries and keys beforehand, and add their biases
+to its logits.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from posbench.errors import NotApplicable
+from posbench.schemes.base import Positions, Scheme, Setup, require_every_query
+from posbench.schemes.mix import Builder, Holder, listed
+from posbench.schemes.rope import PartialRope
+
+PLAIN_ATTENTION = (Scheme.attend, PartialRope.attend)  # these only call `rotate` and `bias`
+
+
+@torch.no_grad()
+def _ends_in_softmax(scheme: Scheme, layer: int) -> bool:
+    calls = []
+
+    def watched(logits: Tensor) -> Tensor:
+        calls.append(logits)
+        return logits.softmax(-1)
+
+    setup = scheme.setup
+    positions = Positions.of(torch.arange(2)[None], softmax=watched)
+    q, k, v = torch.ones(3, 1, setup.heads, 2, setup.head_size)
+    scheme.attend(layer, q, k, v, torch.ones(1, 2, setup.width), positions)
+    return bool(calls)
+
+
+def _bias(
+    scheme: Scheme, layer: int, hidden: Tensor, positions: Positions, queries: slice
+) -> Tensor | None:
+    """For these queries and every key up to them."""
+    if getattr(scheme.bias, "is_blockwise", False):
+        return scheme.bias(layer, hidden[:, : queries.stop], positions.block(queries))
+    bias = scheme.bias(layer, hidden, positions)
+    if bias is None:
+        return None
+    tokens = hidden.shape[1]
+    every_pair = bias.expand(*bias.shape[:-2], tokens, tokens)
+    return every_pair[..., queries, : queries.stop]
+
+
+class Combined(Holder):
+    def __init__(self, setup: Setup, inner: Sequence[Builder] | Builder) -> None:
+        super().__init__(setup, [build(setup) for build in listed(inner)])
+        if self.is_recurrent:
+            raise NotApplicable("a recurrence has no logits to add to")
+        first, *others = self.parts
+        for part in others:
+            if type(part).attend not in PLAIN_ATTENTION:
+                raise NotApplicable(
+                    f"{type(part).__name__} has its own attention, so it must come first in "
+                    "scheme.inner, and only one can"
+                )
+        self.biased = [part for part in others if type(part).bias is not Scheme.bias]
+        if self.biased and not all(_ends_in_softmax(first, n) for n in range(setup.layers)):
+            raise NotApplicable(f"{type(first).__name__} has no softmax for a bias to enter")
+        if any(part.rotated for part in others):  # rerope is an attention of its own
+            self.extensions = tuple(name for name in self.extensions if name != "rerope")
+
+    def _softmax(self, layer: int, hidden: Tensor, positions: Positions, logits: Tensor) -> Tensor:
+        """With the others' biases. Of the logits' K keys, the last Q are the queries."""
+        queries, keys = logits.shape[-2:]
+        by_head = logits.reshape(len(hidden), self.setup.heads, queries, keys)
+        for part in self.biased:
+            bias = _bias(part, layer, hidden, positions, slice(keys - queries, keys))
+            if bias is not None:
+                by_head = by_head + bias
+        return positions.softmax(by_head.reshape(logits.shape))
+
+    def attend(
+        self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
+    ) -> Tensor:
+        require_every_query(q, k)
+        first, *others = self.parts
+        for part in others:
+            q, k = part.rotate(layer, q, k, positions)
+        if self.biased:
+            positions = positions.with_softmax(partial(self._softmax, layer, hidden, positions))
+        return first.attend(layer, q, k, v, hidden, positions)
