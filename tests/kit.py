@@ -29,7 +29,15 @@ ROOT = Path(__file__).parent.parent
 CATALOG = Catalog()
 COMPOSER = Composer(CATALOG)
 ALL_SCHEMES = sorted(CATALOG.files("scheme"))
-DEPTHS = {"cohere2": 4, "gemma3": 6, "llama4": 4, "qwen3_next": 4, "smollm3": 4, "swan": 4}
+DEPTHS = {
+    "cohere2": 4,
+    "gemma3": 6,
+    "kimi_linear": 4,
+    "llama4": 4,
+    "qwen3_next": 4,
+    "smollm3": 4,
+    "swan": 4,
+}
 SCHEMES = sorted({*ALL_SCHEMES} - {*DEPTHS, "hf"})  # those that two layers can hold
 DEEP_LAYOUTS = [(f"scheme={name}", f"model.layers={depth}") for name, depth in DEPTHS.items()]
 ALL_TASKS = sorted(CATALOG.files("task"))

@@ -27,7 +27,8 @@ MODELS = [(f"scheme={name}",) for name in SCHEMES] + [
     ("scheme=rope", "model.qk_norm=true", "model.parallel=true", "model.kv_heads=2"),
     ("model=hybrid", "model.width=32", "model.canon=true", "model.kv_heads=2"),
     ("scheme=mix", "scheme.inner=[deltanet,path]", "scheme.windows=[null,3]"),
-    ("scheme=path_fox", "scheme.inner=[cope,rope,alibi,sinusoidal]"),
+    ("scheme=combined", "scheme.inner=[cope,rope,alibi,sinusoidal]"),
+    ("scheme=llama4", "scheme.pattern=[{scheme:mamba2}]"),
     *MODEL_OPTIONS,
     *DEEP_LAYOUTS,
 ]
@@ -128,6 +129,7 @@ OTHER_VALUES = {
     "windows": "[2]",
     "alibi_heads": 1,
     "rank": 4,
+    "tau": 2,
     "negative_eigenvalues": "true",
 }
 MODEL_VALUES = {
@@ -166,7 +168,7 @@ def test_an_extension_changes_the_output_or_is_refused(name, extension):
     try:
         model.scheme.extend(extension, 4)
     except NotApplicable:
-        assert not model.scheme.rotated
+        assert not model.scheme.rotated or extension not in model.scheme.extensions
     else:
         assert (logits(model, 40) - before).abs().max() > 1e-4
 

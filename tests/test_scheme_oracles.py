@@ -219,6 +219,47 @@ def test_the_whole_deltanet_layer_matches_transformers(hidden):
     assert_close(theirs.out_proj(read), theirs(hidden), atol=1e-3, rtol=0)
 
 
+@torch.no_grad()
+def test_kimi_linears_recurrence_matches_transformers(hidden):
+    kimi = hf("kimi_linear")
+    config = kimi.KimiLinearConfig(hidden_size=32, linear_head_dim=8, linear_num_heads=4)
+    theirs, ours = kimi.KimiLinearDeltaAttention(config, 0), scheme("kimi_linear")
+    layer, forget = ours.parts[1].layers[0], theirs.forget_gate
+    layer.step_bias.normal_(-2, 2)  # from decays that barely act to ones that erase the state
+    theirs.conv1d.weight.copy_(layer.convolution.weight.flip(0).T[:, None])
+    forget.A_log.copy_(layer.log_rate.view_as(forget.A_log))
+    forget.dt_bias.copy_(layer.step_bias.flatten())
+    their_maps = (theirs.b_proj, forget.f_a_proj, forget.f_b_proj, theirs.g_a_proj, theirs.g_b_proj)
+    for their, own in zip(
+        their_maps, (layer.write, *layer.forget, *layer.output_gate), strict=True
+    ):
+        their.weight.copy_(own.weight)
+    maps = (theirs.q_proj, theirs.k_proj, theirs.v_proj)
+    q, k, v = (each(hidden).view(1, T, 4, 8).transpose(1, 2) for each in maps)
+    read = ours.attend(1, q, k, v, hidden, positions(T)).transpose(1, 2).flatten(2)
+    assert_close(theirs.o_proj(read), theirs(hidden), atol=1e-3, rtol=0)
+
+
+@torch.no_grad()
+def test_mamba2_matches_transformers(hidden):
+    bamba = hf("bamba")
+    sizes = {"mamba_expand": 1, "mamba_n_heads": 4, "mamba_n_groups": 4, "mamba_d_state": 8}
+    config = bamba.BambaConfig(hidden_size=32, mamba_conv_bias=False, mamba_chunk_size=16, **sizes)
+    theirs, ours = bamba.BambaMixer(config, 0), scheme("hf", pattern=[{"scheme": "mamba2"}])
+    layer = ours.parts[0].layers[1]
+    for_q, for_k, for_v = layer.convolution.weight.flip(0).T[:, None].chunk(3)
+    theirs.conv1d.weight.copy_(torch.cat([for_v, for_k, for_q]))
+    theirs.in_proj.weight[:32], theirs.in_proj.weight[-4:] = (
+        layer.output_gate.weight,
+        layer.step.weight,
+    )
+    theirs.A_log.copy_(layer.log_rate.flatten())
+    theirs.dt_bias.copy_(layer.step_bias.flatten())
+    v, k, q = theirs.in_proj(hidden)[..., 32:-4].view(1, T, 3, 4, 8).permute(2, 0, 3, 1, 4)
+    read = ours.attend(1, q, k, v, hidden, positions(T)).transpose(1, 2).flatten(2)
+    assert_close(theirs.out_proj(read), theirs(hidden), atol=1e-4, rtol=0)
+
+
 def test_the_t5_backbone_is_the_decoder_of_transformers_t5():
     shape = ("model=paper", "model.width=128", "model.heads=4", "model.layers=2")
     ours = assembled(*shape, "scheme=t5", "scheme.gain=1").model.eval()

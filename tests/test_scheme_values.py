@@ -148,6 +148,39 @@ def test_kerple_follows_its_formula():
     assert_close(kerple.bias(2, qkv()[3], positions(T))[0].tril(), expected)
 
 
+def test_bam_follows_its_formula_and_starts_as_nope():
+    (q, k, _, hidden), bam = qkv(), scheme("bam")
+    assert_close(attention(bam, 2, q, k, hidden), attention(scheme("nope"), 2, q, k, hidden))
+    a, b = [-1, 0, 0.5, -2], [1, 0.5, -0.3, 2]
+    bam.a[2, :, 0, 0], bam.b[2, :, 0, 0] = torch.tensor(a), torch.tensor(b)
+    expected = by_loop(lambda h, i, j: -math.exp(a[h]) * (abs(i - j) + 1e-5) ** b[h])
+    assert_close(bam.bias(2, hidden, positions(T))[0].tril(), expected)
+
+
+def test_scale_invariant_follows_its_formula_on_proportional_rope():
+    q, k, _, hidden = qkv()
+    turned_q, turned_k = scheme("proportional_rope").rotate(0, q, k, positions(T))
+    z = (turned_q @ turned_k.mT / 8**0.5)[0]
+
+    def logit(h, i, j):
+        u = math.log(1 + (i - j) / 10)
+        return z[h, i, j] * math.sqrt(1 + 2 * u) - 2 * u
+
+    expected = by_loop(lambda h, i, j: math.exp(logit(h, i, j)))
+    found = attention(scheme("scale_invariant"), 0, q, k, hidden)
+    assert_close(found, expected / expected.sum(-1, keepdim=True))
+
+
+def test_logit_scaling_goes_around_proportional_rope():
+    (q, k, _, hidden), inner = qkv(), {"name": "proportional_rope", "fraction": 0.75}
+    scaling, plain = (
+        scheme("logit_scaling", inner=inner),
+        scheme("proportional_rope", fraction=0.75),
+    )
+    factor = scaling.s[0] * torch.arange(1, T + 1).log()[:, None]
+    assert_close(attention(scaling, 0, q, k, hidden), attention(plain, 0, q * factor, k, hidden))
+
+
 def test_hard_alibi_windows_its_first_heads_by_token_order():
     q, k, _, hidden = qkv()
     seen = (

@@ -94,9 +94,9 @@ class Positions:
         """It is given whole rows' logits, or those of a few queries and every key up to them."""
         return self._with(softmax=softmax, stays_whole=True)
 
-    def log_temperature(self, gain: float, every: int) -> Tensor:
-        """(B, 1, T, 1) a factor for the n-th query: 1 + gain·ln(1 + ⌊n / every⌋), as in Llama 4."""
-        return 1 + gain * ((self.order + 1) // every).log1p()[:, None, :, None]
+    def log_temperature(self, gain: float, every: int, first: int = 1) -> Tensor:
+        """(B, 1, T, 1) a factor for query n, counted from `first`: 1 + gain·ln(1 + ⌊n / every⌋)."""
+        return 1 + gain * ((self.order + first) // every).log1p()[:, None, :, None]
 
     def block(self, queries: slice, first_key: int = 0) -> "Positions":
         """The tokens from `first_key` to the last of `queries`. Its pairs have a row a query."""

@@ -53,6 +53,10 @@ SCHEME_COLOURS = {
     "path_fox": "#c300a5",
     "qwen3_next": "#69a5b4",
     "hf": "#ff0069",
+    "combined": "#5a69d2",
+    "scale_invariant": "#b44b00",
+    "bam": "#00a5a5",
+    "kimi_linear": "#3c78a5",
 }
 SPARE_COLOURS = ["#e0218a", "#00b44b", "#f069e1", "#b43c69", "#ff6987"]  # for plug-ins first
 PALETTE = [*SPARE_COLOURS, *SCHEME_COLOURS.values()]

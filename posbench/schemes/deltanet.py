@@ -7,6 +7,7 @@ a = exp(−A·softplus(linear x)) and β = σ(linear x). Doubling β allows nega
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -19,63 +20,101 @@ from posbench.schemes.base import Positions, Scheme, Setup, ShortConvolution, re
 CHUNK = 32  # tokens that are solved for at once; the state carries on from one chunk to the next
 
 
+def _overlaps(x: Tensor, k: Tensor, decay: Tensor) -> Tensor:
+    """x_i·k_j for each pair of a chunk, after the decay between them, (B, H, C, C, 1 or D)."""
+    if decay.shape[-1] == 1:
+        return x @ k.mT * decay[..., 0]
+    return (x[:, :, :, None] * k[:, :, None] * decay).sum(-1)
+
+
 def delta_rule(
-    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, log_a: Tensor, positions: Positions
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    beta: Tensor | None,
+    log_a: Tensor,
+    positions: Positions,
+    chunk: int = CHUNK,
 ) -> Tensor:
-    """q, k, v (B, H, T, D); β and ln a (B, H, T, 1)."""
+    """q, k, v (B, H, T, D) and β (B, H, T, 1). Without β, k·vᵀ is added and nothing is erased.
+
+    ln a is (B, H, T, 1), or (B, H, T, D) for a decay of each feature of the keys.
+    """
     q, parts, state = q * q.shape[-1] ** -0.5, [], None
-    for own in even_parts(q.shape[2], CHUNK):
-        q_, k_, v_, b_ = (x[:, :, own] for x in (q, k, v, beta))
+    for own in even_parts(q.shape[2], chunk):
+        q_, k_, written = (x[:, :, own] for x in (q, k, v))
         kept, at = log_a[:, :, own].cumsum(2), positions.block(own, own.start)
-        decay = (kept - kept.mT + at.mask).exp()
+        decay = (kept[:, :, :, None] - kept[:, :, None] + at.mask[..., None]).exp()
         # Only a sequence that began before this chunk has a state to go on from.
         carried = kept.exp() * (at.order > at.distance[:, 0])[:, None, :, None]
-        v_ = v_ if state is None else v_ - carried * k_ @ state
-        written = unit_solve(b_ * k_ @ k_.mT * decay, b_ * v_)
-        read = q_ @ k_.mT * decay @ written
+        if beta is not None:
+            b_ = beta[:, :, own]
+            missing = written if state is None else written - carried * k_ @ state
+            written = unit_solve(_overlaps(b_ * k_, k_, decay), b_ * missing)
+        read = _overlaps(q_, k_, decay) @ written
         parts.append(read if state is None else read + carried * q_ @ state)
         if own.stop < q.shape[2]:
-            added = k_.mT * decay[:, :, -1:] @ written
-            state = added if state is None else added + carried[:, :, -1:] * state
+            added = (k_ * decay[:, :, -1]).mT @ written
+            state = added if state is None else added + carried[:, :, -1:].mT * state
     return torch.cat(parts, dim=2)
 
 
-class Layer(nn.Module):
-    def __init__(self, setup: Setup) -> None:
-        super().__init__()
-        heads, features = setup.heads, setup.heads * setup.head_size
-        self.convolution = ShortConvolution(3 * features, 4)
-        self.gates = nn.Linear(setup.width, 2 * heads, bias=False)
-        self.log_rate = nn.Parameter(torch.empty(heads, 1, 1).uniform_(1, 16).log())
-        step = torch.empty(heads, 1, 1).uniform_(math.log(1e-3), math.log(0.1)).exp()
-        self.step_bias = nn.Parameter(step.expm1().log())  # softplus gives the step back
-        self.norm = nn.RMSNorm(setup.head_size, eps=1e-5)
-        self.output_gate = nn.Linear(setup.width, features, bias=False)
-
-    def forward(self, qkv: Tensor, hidden: Tensor, positions: Positions, most: int) -> Tensor:
-        def by_head(x: Tensor) -> Tensor:
-            return x.unflatten(-1, (-1, qkv.shape[-1])).transpose(1, 2)
-
-        mixed = F.silu(self.convolution(qkv.flatten(2), positions))
-        q, k, v = by_head(mixed).chunk(3, dim=1)
-        write, forget = self.gates(hidden).transpose(1, 2)[..., None].chunk(2, dim=1)
-        log_a = -self.log_rate.exp() * F.softplus(forget + self.step_bias)
-        q, k = F.normalize(q, dim=-1), F.normalize(k, dim=-1)
-        read = delta_rule(q, k, v, most * write.sigmoid(), log_a, positions)
-        return self.norm(read) * by_head(F.silu(self.output_gate(hidden)))
+def by_head(x: Tensor, head_size: int) -> Tensor:
+    """(B, T, H·D) as (B, H, T, D)."""
+    return x.unflatten(-1, (-1, head_size)).transpose(1, 2)
 
 
-class DeltaNet(Scheme):
+def initial_decay(setup: Setup, steps: int = 1) -> tuple[nn.Parameter, nn.Parameter]:
+    """ln A for each head, and the bias under softplus for each of a head's `steps` decays."""
+    log_rate = torch.empty(setup.heads, 1, 1).uniform_(1, 16).log()
+    log_step = torch.empty(setup.heads, 1, steps).uniform_(math.log(1e-3), math.log(0.1))
+    step = (log_step * setup.scale_power).exp()
+    bias = step.expm1().log()  # softplus gives the step back
+    return nn.Parameter(log_rate * setup.scale_power), nn.Parameter(bias)
+
+
+class Recurrence(Scheme):
+    """Each layer is a module that takes q, k and v side by side, (B, T, 3·H·D)."""
+
     uses_ids, is_recurrent = False, True
 
-    def __init__(self, setup: Setup, negative_eigenvalues: bool = False) -> None:
+    def __init__(self, setup: Setup, new_layer: Callable[[], nn.Module]) -> None:
         super().__init__(setup)
-        self.most_beta = 2 if negative_eigenvalues else 1
-        self.layers = nn.ModuleList(Layer(setup) for _ in range(setup.layers))
+        self.layers = nn.ModuleList(new_layer() for _ in range(setup.layers))
 
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
         require_every_query(q, k)
-        qkv = torch.cat([x.transpose(1, 2) for x in (q, k, v)], dim=2)
-        return self.layers[layer](qkv, hidden, positions, self.most_beta)
+        qkv = torch.cat([x.transpose(1, 2) for x in (q, k, v)], dim=2).flatten(2)
+        return self.layers[layer](qkv, hidden, positions)
+
+    def layer_summary(self, layer: int) -> str:
+        longest = self.setup.scaled(1000)  # one over the least A and the least step
+        return f"{super().layer_summary(layer)}, initial reach of up to {longest:.0f}"
+
+
+class DeltaLayer(nn.Module):
+    def __init__(self, setup: Setup, most_beta: int) -> None:
+        super().__init__()
+        self.head_size, self.most_beta = setup.head_size, most_beta
+        features = setup.heads * setup.head_size
+        self.convolution = ShortConvolution(3 * features, 4)
+        self.gates = nn.Linear(setup.width, 2 * setup.heads, bias=False)
+        self.log_rate, self.step_bias = initial_decay(setup)
+        self.norm = nn.RMSNorm(setup.head_size, eps=1e-5)
+        self.output_gate = nn.Linear(setup.width, features, bias=False)
+
+    def forward(self, qkv: Tensor, hidden: Tensor, positions: Positions) -> Tensor:
+        mixed = F.silu(self.convolution(qkv, positions))
+        q, k, v = by_head(mixed, self.head_size).chunk(3, dim=1)
+        write, forget = by_head(self.gates(hidden), 1).chunk(2, dim=1)
+        log_a = -self.log_rate.exp() * F.softplus(forget + self.step_bias)
+        q, k = F.normalize(q, dim=-1), F.normalize(k, dim=-1)
+        read = delta_rule(q, k, v, self.most_beta * write.sigmoid(), log_a, positions)
+        return self.norm(read) * by_head(F.silu(self.output_gate(hidden)), self.head_size)
+
+
+class DeltaNet(Recurrence):
+    def __init__(self, setup: Setup, negative_eigenvalues: bool = False) -> None:
+        super().__init__(setup, lambda: DeltaLayer(setup, 2 if negative_eigenvalues else 1))

@@ -1,5 +1,6 @@
 """A released model's layout: a pattern of layers, with lengths that are scaled to this model."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -10,15 +11,10 @@ from torch import Tensor, nn
 from posbench.errors import NotApplicable
 from posbench.schemes.absolute import Learned
 from posbench.schemes.alibi import Alibi
-from posbench.schemes.base import (
-    Positions,
-    Scheme,
-    Setup,
-    require_every_query,
-    rescaled,
-    rescaled_tokens,
-)
+from posbench.schemes.base import Positions, Scheme, Setup, require_every_query
 from posbench.schemes.deltanet import DeltaNet
+from posbench.schemes.kda import Kda
+from posbench.schemes.mamba2 import Mamba2
 from posbench.schemes.mix import Builder, Mix
 from posbench.schemes.nope import Nope
 from posbench.schemes.rope import Base, PartialRope, ProportionalRope, Rope
@@ -30,13 +26,17 @@ UNROTATED: dict[str, Builder] = {
     "alibi": Alibi,
     "learned": Learned,
     "deltanet": DeltaNet,
+    "kda": Kda,
+    "mamba2": Mamba2,
 }
 
 
 class Layer(Settings):
     """One entry of a pattern. Its lengths and base are the released model's."""
 
-    scheme: Literal["rope", "proportional_rope", "nope", "alibi", "learned", "deltanet"] = "rope"
+    scheme: Literal[
+        "rope", "proportional_rope", "nope", "alibi", "learned", "deltanet", "kda", "mamba2"
+    ] = "rope"
     repeat: Annotated[Count, Field(le=1024)] = 1
     base: Base = 10_000
     fraction: Fraction = 1
@@ -45,20 +45,17 @@ class Layer(Settings):
     sinks: bool = False
     temperature: NonNegative = 0  # the gain of `Positions.log_temperature`
     temperature_every: Count = 1
+    temperature_from: Literal[0, 1] = 1  # the n of the first query
     extended: bool = True  # whether an extension rescales this layer
 
-    def scaled(self, context: int | None, setup: Setup) -> "Layer":
-        lengths = self.model_dump(include={"window", "chunk", "temperature_every"})
-        tokens = {key: rescaled_tokens(n, context, setup) for key, n in lengths.items() if n}
-        return self.model_copy(update={"base": rescaled(self.base, context, setup), **tokens})
-
-    def builder(self) -> Builder:
+    def build(self, reference_context: int | None, setup: Setup) -> Scheme:
+        """`setup` scales by the layout's context. A scheme with no numbers here is as anywhere."""
         if self.scheme in UNROTATED:
-            return UNROTATED[self.scheme]
+            return UNROTATED[self.scheme](replace(setup, reference_context=reference_context))
         if self.fraction == 1:
-            return partial(Rope, base=self.base)
+            return Rope(setup, self.base)
         kind = PartialRope if self.scheme == "rope" else ProportionalRope
-        return partial(kind, fraction=self.fraction, base=self.base)
+        return kind(setup, self.fraction, self.base)
 
 
 class Layout(Mix):
@@ -71,43 +68,59 @@ class Layout(Mix):
         context: Context | None = None,
     ) -> None:
         entries = [Layer.parse(each, f"scheme.pattern.{n}") for n, each in enumerate(pattern)]
-        layers = [each.scaled(context, setup) for each in entries for _ in range(each.repeat)]
+        layers = [each for each in entries for _ in range(each.repeat)]
         super().__init__(
-            setup, [each.builder() for each in layers], tuple(each.window for each in layers)
+            replace(setup, reference_context=context),
+            [partial(each.build, setup.reference_context) for each in layers],
+            tuple(each.window for each in layers),
         )
-        for each in layers:
-            if each.scheme == "deltanet" and (each.chunk or each.sinks or each.temperature):
+        self.pattern = layers
+        self.extended = []
+        for part, each in zip(self.parts, layers, strict=True):
+            if part.is_recurrent and (each.chunk or each.sinks or each.temperature):
                 raise NotApplicable("a recurrence takes no chunk, sinks or temperature")
-        self.pattern = [layers[layer % len(layers)] for layer in range(setup.layers)]
-        self.extended: list[Scheme] = [
-            part for part, each in zip(self.parts, layers, strict=True) if each.extended
-        ]
+            if each.extended:
+                self.extended.append(part)
         self.sinks = nn.ParameterDict(
             {
                 str(layer): nn.Parameter(torch.zeros(setup.heads))
-                for layer, each in enumerate(self.pattern)
-                if each.sinks
+                for layer in range(setup.layers)
+                if self._entry(layer).sinks
             }
         )
+
+    def _entry(self, layer: int) -> Layer:
+        return self.pattern[layer % len(self.pattern)]
+
+    def _chunk(self, layer: int) -> int | None:
+        chunk = self._entry(layer).chunk
+        return chunk and self.setup.scaled_tokens(chunk)
 
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
         require_every_query(q, k)
-        own = self.pattern[layer]
+        own = self._entry(layer)
         if own.temperature:
-            q = q * positions.log_temperature(own.temperature, own.temperature_every)
+            every = self.setup.scaled_tokens(own.temperature_every)
+            q = q * positions.log_temperature(own.temperature, every, own.temperature_from)
         if own.sinks:
             positions = positions.with_sinks(self.sinks[str(layer)])
-        return super().attend(layer, q, k, v, hidden, positions.in_chunks(own.chunk))
+        return super().attend(layer, q, k, v, hidden, positions.in_chunks(self._chunk(layer)))
+
+    def is_local(self, layer: int) -> bool:
+        return self._chunk(layer) is not None or super().is_local(layer)
 
     def layer_summary(self, layer: int) -> str:
-        own = self.pattern[layer]
-        factor = f"1 + {own.temperature:g} ln(1 + ⌊n/{own.temperature_every}⌋)"
-        extras = {
-            f"chunks of {own.chunk}": own.chunk,
-            "trained sinks": own.sinks,
-            f"queries × {factor}": own.temperature,
-            "never extended": not own.extended,
-        }
-        return ", ".join([super().layer_summary(layer), *filter(extras.get, extras)])
+        own, words = self._entry(layer), [super().layer_summary(layer)]
+        if own.chunk:
+            words.append(f"chunks of {self._chunk(layer)}")
+        if own.sinks:
+            words.append("trained sinks")
+        if own.temperature:
+            n = "n" if own.temperature_from else "(n − 1)"
+            every = self.setup.scaled_tokens(own.temperature_every)
+            words.append(f"queries × 1 + {own.temperature:g} ln(1 + ⌊{n}/{every}⌋)")
+        if not own.extended:
+            words.append("never extended")
+        return ", ".join(words)
