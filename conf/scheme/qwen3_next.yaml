@@ -2,7 +2,8 @@ description: Three gated DeltaNet layers, then one of 25% RoPE
 label: Qwen3-Next
 paper: https://huggingface.co/docs/transformers/model_doc/qwen3_next
 _target_: posbench.schemes.layout.Layout
-context: 32768
+# The numbers are those of Qwen/Qwen3-Next-80B-A3B-Thinking.
+context: 262144
 pattern:
   - {scheme: deltanet, repeat: 3}
-  - {fraction: 0.25}
+  - {base: 10000000, fraction: 0.25}

@@ -2,7 +2,8 @@ description: Three RoPE layers, then one NoPE
 label: SmolLM3
 paper: https://huggingface.co/docs/transformers/model_doc/smollm3
 _target_: posbench.schemes.layout.Layout
-context: 32768
+# The numbers are those of HuggingFaceTB/SmolLM3-3B.
+context: 65536
 pattern:
-  - {repeat: 3, base: 2000000}
+  - {repeat: 3, base: 5000000}
   - {scheme: nope}

@@ -1,37 +1,34 @@
-"""The layout of a Hugging Face model, read from the keys of its config. No weights are loaded."""
+"""The layout of a Hugging Face model, read from its config. No weights are loaded."""
 
 import json
 import re
 from functools import cache
 from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from posbench.errors import BadInput, NotApplicable
 from posbench.schemes.base import Setup
-from posbench.schemes.layout import Context, Layer, Layout
-
-Config = dict[str, Any]
-
-# What a family's code does and no key of its config says.
-GLOBAL_LAYERS_ARE_NOPE = ("cohere2", "cohere2_moe", "exaone4", "exaone_moe")
-HAS_SINKS = ("gpt_oss", "granite_swa", "granitemoe_swa")
-HAS_ALIBI = ("bloom", "mpt")
-HAS_LEARNED_TABLE = ("gpt2", "gpt_bigcode", "gpt_neo", "openai-gpt", "opt")
-
-ATTENTION = ("full_attention", "sliding_attention", "chunked_attention", "attention")
-BEARS_ON_POSITION = re.compile(
-    r"rope|rotary|position|alibi|window|sink|rel_|relative|qk_norm|attn_logit|conv|pattern"
-    r"|layer_type|block_type|mamba"
+from posbench.schemes.hf_families import (
+    EXPRESSIBLE,
+    FAMILIES,
+    Config,
+    Rule,
+    extension,
+    rope_parameters,
 )
-READ = re.compile(
-    r"rope_(parameters|scaling|theta|interleave)|no_rope_layer.*|partial_rotary_factor|rotary_(dim|pct)"
-    r"|.*max_position_embeddings|n_positions|_?(use_)?sliding_window(_pattern)?|max_window_layers"
-    r"|layer_types|alibi|qk_[nr]ope_head_dim|linear_conv_kernel_dim"
-)
+from posbench.schemes.hf_guess import guessed
+from posbench.schemes.layout import UNROTATED, Context, Layer, Layout
+
+ATTENTION = ("full_attention", "sliding_attention", "chunked_attention")
+RECURRENCES = ("deltanet", "kda", "mamba2")
+SIZES = {"head_dim", "num_attention_heads", "num_key_value_heads", "intermediate_size"}
+# Some classes have these only as attributes, and save them under names of their own.
+SHARED_KEYS = ("num_hidden_layers", "max_position_embeddings", "sliding_window", "layer_types")
 
 
-def _values(place: str) -> Config:
+def _values(place: str) -> Any:
     """From a file, its folder, or a model's name on the hub."""
     from transformers import PreTrainedConfig
 
@@ -43,94 +40,65 @@ def _values(place: str) -> Config:
     return json.loads(file.read_text(encoding="utf-8-sig"))
 
 
-def _decoder_config(values: Config) -> Config:
-    """With the defaults that its class fills in, if `transformers` has that class."""
-    from transformers import CONFIG_MAPPING, AutoConfig
+def _as_transformers_reads(values: Config) -> Config:
+    """The decoder's config, with the defaults that its class fills in."""
+    from transformers import AutoConfig
     from transformers.models.auto import modeling_auto as auto
+
+    with TemporaryDirectory() as folder:  # it decodes and renames some keys only from a file
+        Path(folder, "config.json").write_text(json.dumps(values))
+        whole = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    text = whole.get_text_config()
+    names = {whole.model_type, text.model_type}
+    writes_text = names & {
+        *FAMILIES,
+        *auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+        *auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
+    }
+    is_encoder = whole.model_type in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    if not writes_text or is_encoder or whole.is_encoder_decoder:
+        raise BadInput(f"{whole.model_type} is not a decoder-only language model")
+    return text.to_dict() | {key: getattr(text, key, None) for key in SHARED_KEYS}
+
+
+def _decoder_config(values: Any) -> tuple[Config, tuple[Rule, ...] | None]:
+    """With a type for each layer that mixes tokens, and its family's rules if they are known."""
+    from transformers import CONFIG_MAPPING
 
     if not isinstance(values, dict) or not (family := values.get("model_type")):
         raise BadInput("it has no model_type, so it is no model's config")
     if family in CONFIG_MAPPING:
-        whole = AutoConfig.for_model(**values)
-        text = whole.get_text_config()
-        # Some keys are there only under the names that all families share.
-        shared = ("num_hidden_layers", "num_attention_heads", "hidden_size", "sliding_window")
-        config = text.to_dict() | {key: getattr(text, key, None) for key in shared}
-        is_causal = {family, text.model_type} & auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.keys()
-        is_causal = is_causal or family in auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
-        is_encoder = family in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
-        is_decoder = is_causal and not whole.is_encoder_decoder
-        is_decoder = is_decoder and (not is_encoder or config.get("is_decoder"))
+        config = _as_transformers_reads(values)
+        rules = FAMILIES.get(config["model_type"])
     else:
-        config = {"model_type": family} | values.get("text_config", values)
-        is_decoder = "CausalLM" in str([values.get("architectures"), values.get("auto_map")])
-    if not is_decoder:
-        raise BadInput(f"{family} is not a decoder-only language model")
-    return config
+        config, rules = values.get("text_config", values) | {"model_type": family}, None
+    types = config.get("layer_types") or ["full_attention"] * (config.get("num_hidden_layers") or 1)
+    config["layer_types"] = [each for each in types if each not in ("mlp", "moe")]
+    return config, rules
 
 
-def _layer_types(config: Config) -> list[str]:
-    has_window = config.get("sliding_window") and config.get("use_sliding_window", True)
-    only = "sliding_attention" if has_window else "full_attention"
-    return config.get("layer_types") or [only] * (config.get("num_hidden_layers") or 1)
+def _layer(config: Config, rules: tuple[Rule, ...], index: int) -> Layer:
+    entry: Config = {}
+    for rule in rules:
+        entry |= rule(config, index)
+    if entry["scheme"] in UNROTATED:
+        entry = {key: entry[key] for key in entry.keys() - {"base", "fraction", "extended"}}
+    return Layer.parse(entry)
 
 
-def _rope(config: Config, layer_type: str) -> Config:
-    """The rotation of one type of layer. It is empty for a model with none."""
-    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
-    if any(isinstance(value, dict) for value in rope.values()):
-        rope = rope.get(layer_type) or {}
-    older = ("rope_theta", "partial_rotary_factor", "rotary_pct", "rotary_dim")
-    return {key: config[key] for key in older if config.get(key)} | rope
-
-
-def _extension(rope: Config) -> str | None:
-    name = rope.get("rope_type", rope.get("type"))
-    return None if name in ("default", "proportional") else name
-
-
-def _rotation(config: Config, rope: Config) -> Config:
-    fraction = rope.get("partial_rotary_factor", rope.get("rotary_pct", 1))
-    if rotated := config.get("qk_rope_head_dim"):
-        fraction = rotated / (rotated + config.get("qk_nope_head_dim", 0))
-    elif rotated := rope.get("rotary_dim"):
-        head = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
-        fraction = rotated / head
-    name = "proportional_rope" if rope.get("rope_type") == "proportional" else "rope"
-    return {"scheme": name, "fraction": fraction, "base": rope.get("rope_theta", 10_000)}
-
-
-def _scheme(config: Config, layer: int, layer_type: str) -> Config:
-    family, rope = config["model_type"], _rope(config, layer_type)
-    embedding = config.get("position_embedding_type", "rope")
-    is_global_nope = family in GLOBAL_LAYERS_ARE_NOPE and config.get("sliding_window")
-    if layer_type == "linear_attention":
-        return {"scheme": "deltanet"}
-    if config.get("alibi") or family in HAS_ALIBI or embedding == "alibi":
-        return {"scheme": "alibi"}
-    if family in HAS_LEARNED_TABLE or embedding in ("absolute", "learned"):
-        return {"scheme": "learned"}
-    if embedding in (None, "nope") or (is_global_nope and layer_type == "full_attention"):
-        return {"scheme": "nope"}
-    if (uses_rope := config.get("no_rope_layers")) and not uses_rope[layer]:
-        return {"scheme": "nope"}
-    if not rope:
-        raise BadInput(f"no key says how the layers of {family} encode position")
-    return _rotation(config, rope)
-
-
-def _layer(config: Config, layer: int, layer_type: str) -> Layer:
-    found = _scheme(config, layer, layer_type)
-    if layer_type == "sliding_attention":
-        found["window"] = config["sliding_window"]
-    if layer_type == "chunked_attention":
-        found["chunk"] = config["attention_chunk_size"]
-    if found["scheme"] == "nope" and config.get("attn_temperature_tuning"):
-        found |= {"temperature": config["attn_scale"], "temperature_every": config["floor_scale"]}
-    has_own_base = _rope(config, layer_type) != _rope(config, "full_attention")
-    if layer_type == "sliding_attention" and has_own_base:
-        found["extended"] = bool(_extension(_rope(config, layer_type)))
-    return Layer.parse(found | {"sinks": config["model_type"] in HAS_SINKS})
+def _inexpressible(config: Config, layers: list[Layer]) -> str | None:
+    """The first of its settings that these layers would not reproduce."""
+    nested = {f"attn_config.{key}": value for key, value in config.get("attn_config", {}).items()}
+    for key, value in (config | nested).items():
+        if key in EXPRESSIBLE and value not in (None, *EXPRESSIBLE[key]):
+            return f"{key}={json.dumps(value)}"
+    for own in (config.get("per_layer_config") or {}).values():
+        if others := sorted(own.keys() - SIZES):
+            return f"per_layer_config of {others[0]}"
+    for layer_type, layer in zip(config["layer_types"], layers, strict=True):
+        if layer_type not in ATTENTION and layer.scheme not in RECURRENCES:
+            return f"{layer_type} layers"
+    return None
 
 
 def _pattern(layers: list[Layer]) -> list[Config]:
@@ -143,41 +111,53 @@ def _pattern(layers: list[Layer]) -> list[Config]:
     return [entry.model_dump(exclude_defaults=True) for entry in entries]
 
 
-def _context(config: Config) -> int | None:
-    """The tokens of training, before any extension."""
-    rope, key = _rope(config, "full_attention"), "original_max_position_embeddings"
-    longest = config.get("max_position_embeddings") or config.get("n_positions")
-    return rope.get(key) or config.get(key) or (longest and round(longest / rope.get("factor", 1)))
+def _context(config: Config, layers: list[Layer]) -> int | None:
+    """The tokens of training: those before an extension, unless a window needs the longer ones."""
+    key, longest = "original_max_position_embeddings", config.get("max_position_embeddings")
+    original = rope_parameters(config, "full_attention").get(key) or config.get(key)
+    if not original or not longest:
+        return original or longest
+    reaches = [layer.window or layer.chunk or 0 for layer in layers]
+    return longest if any(original <= reach < longest for reach in reaches) else original
 
 
-def _left_out(config: Config, layer_types: list[str]) -> list[str]:
-    found = []
-    for layer_type in dict.fromkeys(layer_types):
-        if extension := _extension(_rope(config, layer_type)):
-            found.append(f"the {extension} extension (see eval.extension)")
-        if layer_type == "linear_attention" and "linear_key_head_dim" not in config:
-            found.append("its own recurrence, for which gated DeltaNet stands in")
-        elif layer_type not in (*ATTENTION, "linear_attention"):
-            found.append(f"{layer_type} layers, for which global attention stands in")
-    if not _context(config) and _rope(config, "full_attention"):
-        found.append("its context, without which no length is scaled")
-    is_set = (key for key, value in config.items() if value)
-    found += [key for key in is_set if BEARS_ON_POSITION.search(key) and not READ.fullmatch(key)]
-    return list(dict.fromkeys(found))
+def _extensions(config: Config, layers: list[Layer]) -> list[str]:
+    names = {
+        extension(rope_parameters(config, layer_type))
+        for layer_type, layer in zip(config["layer_types"], layers, strict=True)
+        if layer.scheme not in UNROTATED
+    }
+    return [f"the {name} extension (see eval.extension)" for name in sorted(filter(None, names))]
 
 
 @cache
-def layout_of(text: str) -> Config:
-    """`HuggingFace`'s options, for a config's JSON."""
-    config = _decoder_config(json.loads(text))
-    layer_types = _layer_types(config)
-    layers = [_layer(config, layer, kind) for layer, kind in enumerate(layer_types)]
-    return {
-        "architecture": config["model_type"],
+def _read(text: str) -> tuple[Config, str | None]:
+    """`HuggingFace`'s options for a config's JSON, and any reason not to trust them."""
+    config, known = _decoder_config(json.loads(text))
+    family = config["model_type"]
+    config, rules = (config, known) if known else guessed(config)
+    layers = [_layer(config, rules, index) for index in range(len(config["layer_types"]))]
+    options = {
+        "architecture": family,
         "pattern": _pattern(layers),
-        "context": _context(config),
-        "left_out": _left_out(config, layer_types),
+        "context": _context(config, layers),
+        "left_out": _extensions(config, layers),
     }
+    if not known:
+        return options, f"no layout has been matched against the attention of {family}"
+    setting = _inexpressible(config, layers)
+    return options, setting and f"a layout cannot express its {setting}"
+
+
+def _to_paste(options: Config) -> str:
+    entries = [{"scheme": "rope"} | entry for entry in options["pattern"]]
+    pattern = json.dumps(entries, separators=(",", ":")).replace('"', "")
+    depth = sum(entry.get("repeat", 1) for entry in entries)
+    return (
+        "Check this pattern against the model's code, mend it, and use it in place of "
+        f"scheme.config. It needs model.layers={depth} or more.\n"
+        f"  'scheme.pattern={pattern}' scheme.context={json.dumps(options['context'])}"
+    )
 
 
 class HuggingFace(Layout):
@@ -206,10 +186,13 @@ class HuggingFace(Layout):
         if not (place := given.get("config")):
             return given
         try:
-            return layout_of(json.dumps(_values(str(place)))) | given
+            options, doubt = _read(json.dumps(_values(str(place))))
         except ImportError:
-            raise BadInput("scheme=hf needs transformers: pip install 'posbench[hf]'") from None
+            raise BadInput("scheme=hf needs transformers: pip install transformers") from None
         except Exception as error:  # transformers raises many kinds for a config that it rejects
             said = getattr(error, "strerror", None) or str(error)
             reason = said.partition("\n")[0].partition(". ")[0].rstrip(".")
             raise BadInput(f"scheme.config={place}: {reason}.") from None
+        if doubt and not given.get("pattern"):
+            raise BadInput(f"scheme.config={place}: {doubt}. {_to_paste(options)}")
+        return options | given
