@@ -107,8 +107,9 @@ def test_every_stored_format_opens_whole(posbench, tmp_path, version):
     (name,) = (n for n, s in results.sweeps.items() if s.command == ["run", "experiment=stored"])
     plan = make_plan("experiment=stored", config_dir=stored / "conf", out=stored)
     listed = {entry.run for entry in results.entries if name in entry.sweeps}
-    assert {job.identity for job in plan.jobs} == listed
-    assert {job.identity for job in plan.jobs if not job.is_done()} == set(results.failures)
+    jobs = plan.jobs + plan.waiting  # before format 4, tuning did not confirm its choices
+    assert {job.identity for job in jobs} == listed
+    assert {job.identity for job in jobs if not job.is_done()} == set(results.failures)
     before = load_results(stored)
     for path in stored.glob("runs/*/eval-*.json"):
         path.unlink()
@@ -162,8 +163,8 @@ def test_the_walk_through_leads_from_an_idea_to_a_verified_pack(posbench, tmp_pa
     """On the leaderboard's quickest task alone."""
     page = (ROOT / "docs/walk-through.md").read_text()
     write(tmp_path, dict(re.findall(r"^`(my_conf/\S+)`\n```\w+\n(.*?)```", page, re.M | re.S)))
-    quickest = ["task=repeat", "tune.steps=0.02"]
-    smaller = {"run": quickest, "report": ["--task", "repeat"], "verify": ["--yes"]}
+    quickest = ["task=repeat", "tune.tasks=[repeat]", "tune.steps=0.02"]
+    smaller = {"run": quickest, "report": ["--task", "repeat"], "verify": ["--yes", "--runs=1"]}
     for command in map(shlex.split, re.findall(r"^posbench (.*)", page, re.M)):
         assert posbench(*command, *smaller.get(command[0], [])).status == 0, command
     (report,) = tmp_path.glob("results/reports/entry-*")
