@@ -7,10 +7,14 @@ if TYPE_CHECKING:
     from posbench.api import load_model, load_results, load_table, run
     from posbench.model.attention import Attention
     from posbench.schemes.base import Scheme, ShortConvolution, blockwise, in_blocks
+    from posbench.schemes.rope import PartialRope, ProportionalRope, Rope
     from posbench.tasks.base import Task, TokenTask
 
 __all__ = [
     "Attention",
+    "PartialRope",
+    "ProportionalRope",
+    "Rope",
     "Scheme",
     "ShortConvolution",
     "Task",
@@ -29,6 +33,7 @@ _HOMES = {
     "Attention": "model.attention",
     **dict.fromkeys(["load_model", "load_results", "load_table", "run"], "api"),
     **dict.fromkeys(["Scheme", "ShortConvolution", "blockwise", "in_blocks"], "schemes.base"),
+    **dict.fromkeys(["PartialRope", "ProportionalRope", "Rope"], "schemes.rope"),
     **dict.fromkeys(["Task", "TokenTask"], "tasks.base"),
 }
 

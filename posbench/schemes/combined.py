@@ -7,30 +7,14 @@ to its logits.
 from collections.abc import Sequence
 from functools import partial
 
-import torch
 from torch import Tensor
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup, require_every_query
+from posbench.schemes.base import Positions, Scheme, Setup, ends_in_softmax, require_every_query
 from posbench.schemes.mix import Builder, Holder, listed
 from posbench.schemes.rope import PartialRope
 
 PLAIN_ATTENTION = (Scheme.attend, PartialRope.attend)  # these only call `rotate` and `bias`
-
-
-@torch.no_grad()
-def _ends_in_softmax(scheme: Scheme, layer: int) -> bool:
-    calls = []
-
-    def watched(logits: Tensor) -> Tensor:
-        calls.append(logits)
-        return logits.softmax(-1)
-
-    setup = scheme.setup
-    positions = Positions.of(torch.arange(2)[None], softmax=watched)
-    q, k, v = torch.ones(3, 1, setup.heads, 2, setup.head_size)
-    scheme.attend(layer, q, k, v, torch.ones(1, 2, setup.width), positions)
-    return bool(calls)
 
 
 def _bias(
@@ -60,7 +44,7 @@ class Combined(Holder):
                     "scheme.inner, and only one can"
                 )
         self.biased = [part for part in others if type(part).bias is not Scheme.bias]
-        if self.biased and not all(_ends_in_softmax(first, n) for n in range(setup.layers)):
+        if self.biased and not all(ends_in_softmax(first, n) for n in range(setup.layers)):
             raise NotApplicable(f"{type(first).__name__} has no softmax for a bias to enter")
         if any(part.rotated for part in others):  # rerope is an attention of its own
             self.extensions = tuple(name for name in self.extensions if name != "rerope")

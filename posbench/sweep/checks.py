@@ -15,6 +15,7 @@ from posbench.config.composer import Composer
 from posbench.config.point import Point
 from posbench.config.settings import EXTENSIONS, EvalSettings, RunSettings, TrainSettings
 from posbench.errors import BadInput, NotApplicable
+from posbench.schemes.base import Scheme
 from posbench.sweep import limits
 from posbench.tasks.base import Task
 from posbench.training import behaviour
@@ -46,10 +47,20 @@ def _identified(component: Component, build: Callable[[], Value]) -> tuple[Compo
     return component.model_copy(update=marks), built
 
 
+def _depth_to_retrieve(scheme: Scheme) -> int | None:
+    """The depth at which a global layer follows a local one, if only the depth keeps it from it."""
+    is_local = [scheme.is_local(layer) for layer in range(scheme.setup.layers)]
+    if not any(is_local) or all(is_local) or is_local != sorted(is_local):
+        return None
+    deeper = range(len(is_local), 2 * len(is_local) + 1)
+    return next((layer + 1 for layer in deeper if not scheme.is_local(layer)), None)
+
+
 class Checker:
     def __init__(self, composer: Composer) -> None:
         self.composer = composer
         self.extensions = set(EXTENSIONS)  # with those of the schemes built so far
+        self.advice: dict[str, None] = {}  # on runs that will train, but may mislead
         self._outcomes: dict[Hashable, Any] = {}
 
     def _once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
@@ -110,15 +121,21 @@ class Checker:
         )
         setup = scheme_setup(settings, task, ids)
 
-        def checked_scheme() -> tuple[Component, int]:
+        def checked_scheme() -> tuple[Component, int, int | None]:
             component, scheme = _identified(
                 settings.scheme, lambda: limits.checked_scheme(settings, setup)
             )
             self.extensions.update(scheme.extensions)
-            return component, scheme.rotated
+            return component, scheme.rotated, _depth_to_retrieve(scheme)
 
         scheme_key = (settings.scheme, settings.positions, setup, settings.model.attention)
-        scheme, rotated = self._once(scheme_key, checked_scheme)
+        scheme, rotated, depth = self._once(scheme_key, checked_scheme)
+        if depth and task.scored_by == "retrieval" and all(settings.model.attends):
+            advice = (
+                f"At model.layers={setup.layers}, scheme={scheme.name} has no global layer after "
+                f"a local one, which retrieval needs. Use model.layers={depth} or more."
+            )
+            self.advice[advice] = None
         completed = settings.model_copy(
             update={
                 "scheme": scheme,
