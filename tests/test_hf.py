@@ -34,6 +34,7 @@ NEEDS = {
     "falcon": {"multi_query": False},
     "gpt_neo": {"attention_types": [[["global", "local"], LAYERS // 2]], "window_size": 5},
     "granitemoehybrid": {"layer_types": HYBRID},
+    "hrm_text": {"prefix_lm": False, "H_cycles": 1, "L_cycles": 1},
     "llama4_text": {"attention_chunk_size": 5, "floor_scale": 3},
     "mimo_v2_flash": {"num_key_value_heads": 1},
     "phi4_multimodal": {
@@ -225,6 +226,13 @@ def test_global_layers_are_nope_where_only_the_code_says_so(tmp_path, family):
 def test_nemotron_h_never_rotates_whatever_is_left_in_its_config(tmp_path):
     saved(tmp_path, "nemotron_h", hybrid_override_pattern="M-*E", rope_theta=10000)
     assert kinds(tmp_path, 2) == ["Mamba2", "Nope"]
+
+
+def test_olmo_hybrid_may_have_negative_eigenvalues_and_no_base(tmp_path):
+    saved(tmp_path, "olmo_hybrid", rope_parameters={"rope_theta": None})
+    built = scheme("hf", config=str(tmp_path))
+    assert kinds(tmp_path, 4) == ["DeltaNet"] * 3 + ["Nope"]
+    assert built.parts[0].layers[0].most_beta == 2
 
 
 def test_a_layer_with_a_base_of_zero_is_nope(tmp_path):

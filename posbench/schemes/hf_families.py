@@ -49,9 +49,10 @@ global_nope = in_layers("full_attention", **NOPE)
 
 def rope(config: Config, layer: int) -> Entry:
     own, of_global = _own_rope(config, layer), rope_parameters(config, "full_attention")
-    if not own:
+    base = own.get("rope_theta", 10_000)
+    if not own or not base:
         return NOPE
-    entry = {"scheme": "rope", "base": own.get("rope_theta", 10_000)}
+    entry = {"scheme": "rope", "base": base}
     if own.get("rope_type") == "proportional":
         entry |= {"scheme": "proportional_rope", **partial(config, layer)}
     if of_global and own != of_global and not extension(own):
@@ -145,12 +146,17 @@ def recurrence(scheme: str) -> Rule:
     return in_layers("linear_attention", scheme=scheme)
 
 
+def olmo_recurrence(config: Config, layer: int) -> Entry:
+    entry = {"scheme": "deltanet", "negative_eigenvalues": config["linear_allow_neg_eigval"]}
+    return entry if _is(config, layer, "linear_attention") else {}
+
+
 _NAMES: dict[tuple[Rule, ...], str] = {
     (rope,): """
         apertus apertus1p5_text arcee aria_text bitnet chameleon cohere cosmos3_edge_text
         deepseek_ocr2_text diffllama emu3_text_model ernie4_5 ernie4_5_moe ernie4_5_vl_moe_text
         exaone falcon flex_olmo gemma granite granite4_vision_text granite_docling_text granitemoe
-        granitemoeshared helium hunyuan_v1_dense hunyuan_v1_moe hunyuan_vl_text hy_v3
+        granitemoeshared helium hrm_text hunyuan_v1_dense hunyuan_v1_moe hunyuan_vl_text hy_v3
         hyperclovax internlm3 iquestcoder jais2 jetmoe lfm2 llama minicpm5_moe mllama_text_model
         molmo2_text molmo3_text moshi nanochat olmo olmo2 olmoe paddleocr_vl_text
         qwen3_omni_moe_text qwen3_vl_moe_text qwen3_vl_text seed_oss solar_open
@@ -185,6 +191,7 @@ _NAMES: dict[tuple[Rule, ...], str] = {
     (rope, windows, listed_nope): "smollm3",
     (rope, chunks, listed_nope, llama4_temperature): "llama4_text",
     (rope, partial, recurrence("deltanet")): "qwen3_5_moe_text qwen3_5_text qwen3_next",
+    (rope, olmo_recurrence): "olmo_hybrid",
     (rope, partial, recurrence("mamba2")): "bamba",
     (rope, nope_unless_asked, recurrence("mamba2")): "granitemoehybrid",
     (always(**NOPE), recurrence("mamba2")): "nemotron_h",
@@ -199,6 +206,7 @@ FAMILIES = {name: rules for rules, names in _NAMES.items() for name in names.spl
 EXPRESSIBLE: dict[str, tuple[Any, ...]] = {
     "is_causal": (True,),
     "use_bidirectional_attention": (False, "vision"),
+    "prefix_lm": (False,),
     "alibi": (False,),  # Falcon divides its slopes by √D
     "attn_config.alibi": (True,),
     "attn_config.alibi_bias_max": (8,),

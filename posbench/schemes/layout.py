@@ -47,11 +47,17 @@ class Layer(Settings):
     temperature_every: Count = 1
     temperature_from: Literal[0, 1] = 1  # the n of the first query
     extended: bool = True  # whether an extension rescales this layer
+    negative_eigenvalues: bool = False  # of deltanet
 
     def build(self, reference_context: int | None, setup: Setup) -> Scheme:
         """`setup` scales by the layout's context. A scheme with no numbers here is as anywhere."""
+        as_anywhere = replace(setup, reference_context=reference_context)
+        if self.scheme == "deltanet":
+            return DeltaNet(as_anywhere, self.negative_eigenvalues)
+        if self.negative_eigenvalues:
+            raise NotApplicable(f"negative_eigenvalues is for deltanet, not for {self.scheme}")
         if self.scheme in UNROTATED:
-            return UNROTATED[self.scheme](replace(setup, reference_context=reference_context))
+            return UNROTATED[self.scheme](as_anywhere)
         if self.fraction == 1:
             return Rope(setup, self.base)
         kind = PartialRope if self.scheme == "rope" else ProportionalRope
