@@ -162,7 +162,7 @@ def test_eval_starts_from_the_sweeps_settings_and_renames_nothing(run, posbench)
 
 def test_a_wider_tuning_grid_supersedes_the_narrower(run):
     shutil.rmtree(OUT)
-    few = ["seed=0", "tune.seeds=1", "scheme=rope"]
+    few = ["seed=0", "tune.seeds=1", "tune.by=seen", "scheme=rope"]
     run(*few, "tune.lr=[1e-3,1e-2]")
     run(*few, "tune.lr=[1e-3,1e-2,1e-6]")
     assert variants("ranking") == ["rope"] and len(load_table(OUT, "tuning")) == 3

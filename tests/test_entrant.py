@@ -20,7 +20,7 @@ EXPERIMENT = """
     task: {train_length: 4}
     train: {steps: 40, batch_size: 16}
     eval: {examples: 16}
-    tune: {lr: [1e-3, 1e-2], seeds: 1}
+    tune: {lr: [1e-3, 1e-2], seeds: 1, by: seen}
     grids: [{scheme: "nope,alibi"}, {scheme: rope, scheme.base: 50}]
 """
 

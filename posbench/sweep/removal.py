@@ -88,11 +88,12 @@ def _leaving(results: Results, removed: Collection[Entry]) -> set[str]:
 
 def _delete_files(folder: Path, results: Results, removed: Collection[Entry]) -> dict[str, str]:
     """With their copies for W&B. Gives the project of each W&B run that stays online."""
-    leaving, online = _leaving(results, removed), {}
-    for run in leaving:
-        if run in results.folders:
-            shutil.rmtree(results.folders[run])
-        online |= copies.delete(folder, run)
+    leaving = _leaving(results, removed)
+    online: dict[str, str] = {}
+    for identity in leaving:
+        if identity in results.folders:
+            shutil.rmtree(results.folders[identity])
+        online |= copies.delete(folder, identity)
     staying = {(each.run, each.evaluation) for each in results.entries if each not in removed}
     for run, evaluation in {(each.run, each.evaluation) for each in removed} - staying:
         if run and evaluation and run in results.folders and run not in leaving:

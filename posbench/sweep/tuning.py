@@ -141,7 +141,7 @@ def _budgets(searches: Sequence[Search]) -> dict[Search, int]:
     for search in searches:
         tasks = frozenset(point.files["task"] for point in search.tried_on)
         rivals[tasks, search.tune.seeds].append(search)
-    budgets = {}
+    budgets: dict[Search, int] = {}
     for (_, seeds), own in rivals.items():
         counts = {count for search in own for count in _candidate_counts(search)}
         step = math.lcm(*counts)
