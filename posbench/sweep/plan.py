@@ -102,6 +102,8 @@ class Plan:
     def say_skipped(self, console: Console) -> None:
         for reason, skipped in self.skipped.items():
             say(console, f"Skipped {', '.join(skipped)}: {reason}", "yellow")
+        for advice in self.checker.advice:
+            say(console, advice, "yellow")
 
     @cached_property
     def _room(self) -> float:
