@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from posbench.analysis.study import Study
-from posbench.records import Run, Search, choice, flat, published
+from posbench.records import Evaluation, Run, Search, choice, flat, published
 from posbench.records.measures import LOSS, THRESHOLD
 from posbench.records.privacy import shareable_words, without_paths
 from posbench.report.contents import Report
@@ -24,15 +24,19 @@ def _either(values: Iterable[Any]) -> str:
     return " or ".join(spelled)
 
 
+def _scored_on(evaluation: Evaluation) -> str:
+    counts = [score.examples for score in evaluation.scores if score.status == "ok"]
+    examples = _either(counts or [evaluation.settings["examples"]])
+    lengths = flat.format_lengths(evaluation.settings["lengths"])
+    return f"{examples} examples at each of the lengths {lengths}"
+
+
 def _tasks(study: Study) -> str:
     """Tasks that were scored alike share a clause."""
     alike = defaultdict(list)
     for task, runs in study.frame.groupby("task_setting", sort=False):
-        scored = (study.records[index][1].settings for index in runs.index)
-        tests = {(each["examples"], flat.format_lengths(each["lengths"])) for each in scored}
-        text = " and on ".join(
-            f"{n:,} examples at each of the lengths {at}" for n, at in sorted(tests)
-        )
+        tests = {_scored_on(study.records[index][1]) for index in runs.index}
+        text = " and on ".join(sorted(tests))
         alike[runs["train_length"].iloc[0], text].append(str(task))
     return " ".join(
         f"On {', '.join(tasks)}, training went to length {length}, and the final weights were "
