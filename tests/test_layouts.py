@@ -68,6 +68,29 @@ def test_windows_and_tau_follow_the_reference_context(overrides, words):
     assert shown(*overrides) == shown(*overrides, f"model.reference_context={tokens}")
 
 
+@pytest.mark.parametrize(
+    ("overrides", "depth"),
+    [
+        ("scheme=swan model.layers=4", 5),
+        ("scheme=logit_scaling scheme.inner=swan model.layers=4", 5),
+        ("scheme=mix scheme.windows=[null,8] model.layers=2", 3),
+        ("scheme=mix scheme.inner=[nope,deltanet] model.layers=2", 3),
+        ("scheme=llama4 scheme.pattern=[{scheme:nope},{chunk:64}] model.layers=2", 3),
+        ("scheme=swan model.layers=5", None),
+        ("scheme=swan model.layers=4 task=copy", None),
+        ("scheme=llama4,sliding_window,rope,deltanet model.layers=4", None),
+    ],
+)
+def test_retrieval_with_no_global_layer_after_a_local_one_is_told_the_depth(
+    posbench, overrides, depth
+):
+    words = overrides.split() + ([] if "task=" in overrides else ["task=needle"])
+    status, out, err = posbench("run", *words, "--dry-run")
+    said = " ".join((out + err).split())
+    assert status == 0 and ("no global layer" in said) == bool(depth)
+    assert not depth or f"Use model.layers={depth} or more" in said
+
+
 def test_a_pattern_that_does_not_fit_names_the_key():
     with pytest.raises(BadInput, match=r"Raise model\.layers to 6"):
         make_plan("scheme=gemma3")

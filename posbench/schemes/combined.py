@@ -46,8 +46,13 @@ class Combined(Holder):
         self.biased = [part for part in others if type(part).bias is not Scheme.bias]
         if self.biased and not all(ends_in_softmax(first, n) for n in range(setup.layers)):
             raise NotApplicable(f"{type(first).__name__} has no softmax for a bias to enter")
-        if any(part.rotated for part in others):  # rerope is an attention of its own
+        if any(part.rotated for part in others):
             self.extensions = tuple(name for name in self.extensions if name != "rerope")
+
+    def extend(self, extension: str, scale: float) -> None:
+        if extension == "rerope" and extension not in self.extensions:
+            raise NotApplicable("it needs the only rotary scheme to come first in scheme.inner")
+        super().extend(extension, scale)
 
     def _softmax(self, layer: int, hidden: Tensor, positions: Positions, logits: Tensor) -> Tensor:
         """With the others' biases. Of the logits' K keys, the last Q are the queries."""
