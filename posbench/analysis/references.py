@@ -1,6 +1,7 @@
 """Scores that others have published, beside those of the same scheme, task and lengths here."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from posbench.records import Evaluation, Run, digest
 COLUMNS = [
     *("task", "variant", "metric", "lengths", "reference", "mean", "low", "high", "seeds"),
     *("tolerance", "matches", "source", "task_setting", "scheme", "train_length", "size"),
+    "times",
 ]
 
 
@@ -23,19 +25,29 @@ def _mean(values: list[float | None]) -> float:
 
 def _score(reference: Reference, run: Run, scored: Evaluation) -> float:
     """NaN unless every length in the range has a score."""
-    low, high = reference.between or (run.seen_lengths[-1] + 1, np.inf)
+    trained = run.seen_lengths[-1]
+    low, high = reference.lengths(trained) or (trained + 1, np.inf)
     scores = [score for score in scored.scores if low <= score.length <= high]
     if reference.metric == "perplexity":
         return float(np.exp(_mean([score.text_loss or score.loss for score in scores])))
     return _mean([getattr(score, reference.metric) for score in scores])
 
 
-def _rows(study: Study, reference: Reference, sweeps: set[str]) -> Iterator[dict[str, Any]]:
-    """Only the runs of the sweeps that state it, since another's may have another protocol."""
-    is_own = study.listed_by(sweeps) & ~study.frame["departs"] & ~study.frame["superseded"]
+def _lengths(reference: Reference, trained: int) -> dict[str, Any]:
+    """In words, and a single one also as a multiple of the training length."""
+    if (ends := reference.lengths(trained)) is None:
+        return {"lengths": "unseen", "times": np.nan}
+    low, high = ends
+    if low == high:
+        return {"lengths": str(low), "times": low / trained}
+    return {"lengths": f"{low} to {high}", "times": np.nan}
+
+
+def rows(study: Study, reference: Reference) -> Iterator[dict[str, Any]]:
     frame = study.frame.assign(size=study.sizes())
+    frame = frame[~frame["departs"] & ~frame["superseded"] & study.having(reference.where)]
     for scheme, theirs in reference.scores.items():
-        runs = frame[is_own & study.having(reference.where | {"scheme": scheme})]
+        runs = frame[frame["scheme"].str.lower() == scheme.lower()]
         for _, seeds in runs.groupby(CELL, sort=False):
             scores = np.array([_score(reference, *study.records[i]) for i in seeds.index])
             ours = estimate(scores, None if reference.metric == "perplexity" else (0, 1))
@@ -47,7 +59,7 @@ def _rows(study: Study, reference: Reference, sweeps: set[str]) -> Iterator[dict
                 ],
                 **reference.model_dump(include={"metric", "tolerance", "source"}),
                 **dict(zip(("mean", "low", "high"), ours, strict=True)),
-                "lengths": " to ".join(map(str, dict.fromkeys(reference.between or ["unseen"]))),
+                **_lengths(reference, seeds["train_length"].iloc[0]),
                 "reference": theirs,
                 "seeds": np.isfinite(scores).sum(),
                 "matches": is_near and np.isfinite(scores).all() if is_judged else pd.NA,
@@ -60,5 +72,8 @@ def table(study: Study) -> pd.DataFrame:
         for values in sweep.references:
             reference = Reference.parse(values, "a stored reference")
             stated.setdefault(digest(values), (reference, set()))[1].add(name)
-    rows = [row for each in stated.values() for row in _rows(study, *each)]
-    return pd.DataFrame(rows, columns=COLUMNS).astype({"tolerance": float, "matches": "boolean"})
+    found: list[dict[str, Any]] = []
+    for reference, sweeps in stated.values():
+        # Only the runs of the sweeps that state it, since another's may have another protocol.
+        found += rows(replace(study, frame=study.frame[study.listed_by(sweeps)]), reference)
+    return pd.DataFrame(found, columns=COLUMNS).astype({"tolerance": float, "matches": "boolean"})

@@ -47,12 +47,21 @@ class Reference(Settings):
     source: Annotated[str, Field(min_length=1)]
     metric: Literal["exact_match", "token_accuracy", "perplexity"] = "exact_match"
     between: tuple[Length, Length] | None = None  # by default, the unseen lengths
+    times: Length | None = None  # in its place, one multiple of the training length
     where: Selector = Field(default_factory=dict)
     scores: Annotated[dict[str, NonNegative], Field(min_length=1)]
     tolerance: Positive | None = None  # within which the mean over seeds counts as a match
 
     @model_validator(mode="after")
-    def _holds_shares(self) -> Self:
+    def _holds_scores(self) -> Self:
         if self.metric != "perplexity" and max(self.scores.values()) > 1:
             raise ValueError(f"scores of {self.metric} should be from 0 to 1")
+        if self.metric == "perplexity" and min(self.scores.values()) < 1:
+            raise ValueError("a perplexity is at least 1")
+        if self.between and self.times:
+            raise ValueError("give either between or times")
         return self
+
+    def lengths(self, train_length: int) -> tuple[int, int] | None:
+        """The shortest and the longest."""
+        return (self.times * train_length,) * 2 if self.times else self.between

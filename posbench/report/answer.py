@@ -15,7 +15,7 @@ from posbench.config.claims import Claim
 from posbench.records import Question
 from posbench.records.flat import format_value
 from posbench.records.variants import Key
-from posbench.report import retrieval, standing
+from posbench.report import predictions, retrieval, standing
 from posbench.report.standing import Standing
 from posbench.report.views import METRICS
 from posbench.report.words import counted, listed
@@ -176,7 +176,7 @@ def _from_retrieval(study: Study, rows: pd.DataFrame, names: Names) -> Answer | 
     return Answer(text, "retrieval", tasks[0], list(rows["variant"]), retrieval.QUESTION)
 
 
-def answer(
+def _to_question(
     study: Study, tables: Tables, focus: Sequence[Key], found: Standing | None, names: Names
 ) -> Answer:
     """A focus or a choice among the runs asks a question of its own."""
@@ -198,3 +198,13 @@ def answer(
         return replace(checked, question=asked.text or "Do these runs match the stated results?")
     best = by_retrieval or by_scores
     return replace(best, question=asked.text or best.question)
+
+
+def answer(
+    study: Study, tables: Tables, focus: Sequence[Key], found: Standing | None, names: Names
+) -> Answer:
+    """An answer on text ends with how far large models agree."""
+    given = _to_question(study, tables, focus, found, names)
+    if focus or "predictions" not in tables:
+        return given
+    return replace(given, text=f"{given.text} {predictions.in_words(tables['predictions'])}")

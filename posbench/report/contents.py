@@ -11,7 +11,7 @@ from posbench.analysis import (
     comparisons,
     head_to_head,
     numeric,
-    orders,
+    predictions,
     ranking,
     references,
     retrieval,
@@ -25,6 +25,7 @@ from posbench.errors import BadInput
 from posbench.records.privacy import without_paths
 from posbench.records.variants import Key
 from posbench.report import claim_views, notes, paper, ranking_views, style, views
+from posbench.report import predictions as prediction_views
 from posbench.report import retrieval as retrieval_views
 from posbench.report.answer import Answer, answer
 from posbench.report.standing import Standing
@@ -34,7 +35,7 @@ NAMES = [
     *verdicts.COLUMNS,
     *("ranking", "paper_table", "summary", "by_length", "lengths", "by_step", "tuning", "sweeps"),
     *("head_to_head", "attention", "references", "comparisons", "retrieval", "by_depth"),
-    "orders",
+    "predictions",
 ]
 
 
@@ -85,9 +86,7 @@ class Report:
             "sweeps": lambda: numeric.sweeps(self.table("summary")),
             "attention": lambda: scores.attention(study),
             "references": lambda: references.table(study),
-            "orders": lambda: orders.table(
-                study, self.table("by_length"), self.table("references")
-            ),
+            "predictions": lambda: predictions.table(study, self.table("references")),
             "comparisons": lambda: comparisons.table(study, self.focus),
         }
         return makers[name]()
@@ -111,6 +110,7 @@ class Report:
             "summary": views.summary(best_first),
             "retrieval": retrieval_views.tables(self.table("retrieval")),
             "by_depth": [],
+            "predictions": prediction_views.tables(self.table("predictions")),
             "by_length": views.lengths(best_first, self.table("lengths"), with_spread=False),
             "lengths": views.lengths(best_first, self.table("lengths"), with_spread=True),
         }

@@ -28,7 +28,7 @@ NAME_WIDTH = 20  # to which a column of names may be folded before its table is 
 MOST_COMMANDS, MISTAKE_TOKENS = 2, 32
 MOST_ROWS, MOST_CLAIMS, MOST_WARNINGS, WARNING_LENGTH = 8, 6, 3, 230
 FULL = [
-    *("orders", "references", "sensitivity", "ranking", "head_to_head", "comparisons"),
+    *("predictions", "references", "sensitivity", "ranking", "head_to_head", "comparisons"),
     *("paper_table", "retrieval", "summary", "lengths", "sweeps", "attention"),
 ]
 
