@@ -178,3 +178,10 @@ def test_a_child_is_not_scored_on_a_near_copy_of_its_parents_text(tmp_path, name
     child = Text(4, str(tmp_path))
     child.never_test_on(parent.trained_on())
     assert leaked(child.held_out, parent.train + child.train) < 0.05
+
+
+def test_the_default_text_holds_out_little_that_it_trains_on():
+    task = Text()
+    trained = set(task.train.splitlines())
+    lines = [line for line in task.held_out.splitlines() if len(line.strip()) > 40]
+    assert np.mean([line in trained for line in lines]) < 0.1

@@ -182,18 +182,18 @@ def _without_repeats(documents: Documents) -> Documents:
 
 
 @lru_cache(4)
-def split(documents: Documents, keep_repeats: bool = False) -> Split:
+def split(documents: Documents) -> Split:
     """If the held-out text would repeat the training text, each passage is kept only once."""
     usual = _every_tenth(documents)
-    if keep_repeats or repeats.share(usual.held_out, usual.train) <= IN_BULK:
+    if repeats.share(usual.held_out, usual.train) <= IN_BULK:
         return usual
     return _every_tenth(_without_repeats(documents))
 
 
-def validation_split(whole: Split, keep_repeats: bool = False) -> Split:
+def validation_split(whole: Split) -> Split:
     """The training part alone, split in the same way."""
     was_cut = b"\n".join(whole.train_documents) != whole.train
-    return split((whole.train,) if was_cut else whole.train_documents, keep_repeats)
+    return split((whole.train,) if was_cut else whole.train_documents)
 
 
 def split_avoiding(documents: Documents, marks: Collection[str]) -> Split:

@@ -18,12 +18,10 @@ class CorpusTask(Task):
 
     location_options = ("path", "pattern")
 
-    def __init__(
-        self, train_length: int, documents: corpus.Documents, keep_repeats: bool = False
-    ) -> None:
+    def __init__(self, train_length: int, documents: corpus.Documents) -> None:
         super().__init__(train_length)
-        self.documents, self.keep_repeats = documents, keep_repeats
-        self._use(corpus.split(documents, keep_repeats))
+        self.documents = documents
+        self._use(corpus.split(documents))
 
     def _use(self, split: corpus.Split) -> None:
         self.split, self.digest = split, split.digest
@@ -37,7 +35,7 @@ class CorpusTask(Task):
             )
 
     def use_validation(self) -> None:
-        self._use(corpus.validation_split(self.split, self.keep_repeats))
+        self._use(corpus.validation_split(self.split))
 
     def trained_on(self) -> list[str]:
         return self.split.marks()
@@ -55,8 +53,7 @@ class Text(CorpusTask, NextTokenTask):
     def __init__(
         self, train_length: Length = 64, path: str | None = None, pattern: str = "*"
     ) -> None:
-        # The standard library keeps the split that stored and published runs have.
-        super().__init__(train_length, corpus.read(path, pattern), keep_repeats=path is None)
+        super().__init__(train_length, corpus.read(path, pattern))
 
     def longest(self, length: int) -> tuple[int, int]:
         return 0, length + 1
