@@ -50,6 +50,8 @@ def no_exit() -> Iterator[None]:
     try:
         yield
     except SystemExit as error:
+        if isinstance(error.__context__, BrokenPipeError):  # rich's own exit, as under `| head`
+            raise
         raise BadInput(f"A plug-in called sys.exit. {describe(error)}") from error
 
 
