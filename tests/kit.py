@@ -37,6 +37,10 @@ DEPTHS = {
     "qwen3_next": 4,
     "smollm3": 4,
     "swan": 4,
+    "swan_global_first": 6,
+    "swan_global_last": 6,
+    "swan_unscaled": 4,
+    "swan_windows_first": 4,
 }
 SCHEMES = sorted({*ALL_SCHEMES} - {*DEPTHS, "hf"})  # those that two layers can hold
 DEEP_LAYOUTS = [(f"scheme={name}", f"model.layers={depth}") for name, depth in DEPTHS.items()]

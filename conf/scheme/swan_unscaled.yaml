@@ -1,0 +1,8 @@
+description: SWAN without the scale on its global layers
+label: SWAN unscaled
+paper: https://arxiv.org/abs/2504.08719
+_target_: posbench.schemes.layout.Layout
+context: 1024
+pattern:
+  - {scheme: nope}
+  - {repeat: 3, window: 512}
