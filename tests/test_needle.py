@@ -1,15 +1,18 @@
 """Facts in text, from the rows to the report, and the recipes that tasks carry."""
 
+from collections import defaultdict
+
 import numpy as np
 import pytest
-import torch
 from kit import assembled, component, job, make_plan, report_of, seeds, synthetic, write
 
 from posbench import load_table, records
 from posbench.analysis import retrieval, study
 from posbench.errors import BadInput
 from posbench.report.contents import Report
+from posbench.tasks.base import BLANK
 from posbench.training import evaluation
+from posbench.training.batches import TrainingData
 
 SMALL = ("task=needle", "model=tiny", "task.train_length=16", "train.steps=4", "eval.examples=8")
 
@@ -19,75 +22,114 @@ def needle():
     return component("task", "needle").build()
 
 
-def facts_and_asks(task, tokens, targets):
-    """Read as a person would: each ask's place and target, and the facts before it on its key."""
-    words = [task.names[token] for token in tokens]
+def facts_and_asks(task, tokens):
+    """Read as a person would: each key's statements in order, as its key's end and its value."""
+    words, stated = [task.names[token] for token in tokens], defaultdict(list)
     for place, word in enumerate(words):
-        if len(word) == 2 and word.endswith("?"):
-            earlier = [(n, w) for n, w in enumerate(words[:place]) if w[:2] == f"{word[0]}:"]
-            yield place, task.names[targets[place]], earlier
+        if len(word) == 2 and word.endswith("_"):
+            value = words[place + 2 : place + 2 + task.facts.value_tokens]
+            stated[word + words[place + 1]].append((place + 1, value))
+    return stated
 
 
-@pytest.mark.parametrize("length", [16, 64, 200])
-def test_each_ask_has_exactly_one_value_stated_before_it(needle, length):
+@pytest.mark.parametrize(("value_tokens", "length"), [(3, 16), (3, 64), (3, 203), (1, 9), (5, 64)])
+def test_only_a_value_that_was_stated_before_is_a_target(value_tokens, length):
+    task = component("task", "needle", value_tokens=value_tokens, train_length=length).build()
     rng = np.random.default_rng(0)
-    for rows in (needle.sample(rng, 50, length), needle.sample_test(rng, 50, length, "default")):
-        asks = [ask for row in zip(*rows, strict=True) for ask in facts_and_asks(needle, *row)]
-        assert len(asks) > 50
-        assert all({word[1:] for _, word in earlier} == {target} for _, target, earlier in asks)
+    drawn = [task.sample_training(rng, 30, length, progress) for progress in (0, 0.29, 1)]
+    for rows in (*drawn, task.sample_test(rng, 30, length, "default")):
+        for tokens, targets in zip(*rows, strict=True):
+            asks = 0
+            for statements in facts_and_asks(task, tokens).values():
+                for number, (place, value) in enumerate(statements):
+                    assert len(value) == value_tokens and all(map(str.isalpha, value))
+                    if targets[place] != BLANK:
+                        wanted = [task.names[each] for each in targets[place:][:value_tokens]]
+                        assert number and all(own == wanted for _, own in statements)
+                        asks += 1
+            assert asks
 
 
-def test_depths_are_the_quarters_of_a_row_and_distractors_keep_their_density(needle):
-    tokens, targets = needle.sample_test(np.random.default_rng(0), 40, 404, "default")
-    for row, answers, asks in zip(tokens, targets, needle.asks_by_depth(tokens), strict=True):
-        facts = {place: earlier[0][0] for place, _, earlier in facts_and_asks(needle, row, answers)}
-        assert [facts[ask] // 100 for ask in asks] == [0, 1, 2, 3]
-    assert (tokens[:, :400] > 255).mean() == pytest.approx(0.125 + 0.01, abs=0.01)
+def test_depths_are_the_quarters_of_a_row_and_facts_keep_their_density(needle):
+    for length in (64, 460):
+        rows = needle.sample_test(np.random.default_rng(0), 40, length, "default")
+        tokens, _, _ = needle.per_token(rows, length)
+        for row, asks in zip(tokens, needle.asks_by_depth(tokens), strict=True):
+            stated = facts_and_asks(needle, row).values()
+            fact_of = {statements[-1][0]: statements[0][0] for statements in stated}
+            assert [4 * (fact_of[ask] - 2) // (length - 20) for ask in asks[:, 0]] == [0, 1, 2, 3]
+            assert sum(map(len, stated)) - 4 == (length - 20) / 11
 
 
 def test_the_loss_is_on_the_same_held_out_bytes_at_every_length_and_seed(needle):
     found = []
-    for seed, length in enumerate([64, 128, 512]):
+    for seed, length in enumerate([64, 128, 1024]):
         tokens, targets = needle.sample_test(np.random.default_rng(seed), 30, length, "default")
-        found.append(targets[needle.scored_text(tokens)].reshape(30, 32).tolist())
+        found.append(targets[needle.scored_text(tokens)].reshape(30, 16).tolist())
     assert found[0] == found[1] == found[2]
     assert all(bytes(row) in needle.held_out for row in found[0])
+
+
+def test_guessing_is_the_share_of_the_commonest_value():
+    task = component("task", "needle", value_tokens=1).build()
+    tokens, _ = task.sample_test(np.random.default_rng(0), 4000, 64, "default")
+    assert np.bincount(tokens[:, -1]).max() / 4000 == pytest.approx(task.guessing, abs=0.015)
+    assert component("task", "needle").build().guessing == pytest.approx(task.guessing**3)
+
+
+def test_a_context_with_no_room_for_its_values_is_refused():
+    with pytest.raises(BadInput, match=r"task\.value_tokens=4\. It should be at least 18"):
+        make_plan(*SMALL, "task.value_tokens=4")
+
+
+def test_short_rows_come_first_and_a_step_has_its_rows_wherever_training_resumes():
+    settings = job("task=needle").settings
+    built = assembled("task=needle")
+    whole, steps = TrainingData.of(built, settings), range(0, settings.train.steps, 50)
+    widths = [whole.at(step).tokens.shape[1] for step in steps]
+    assert widths == sorted(widths) and widths[0] == 21 and widths[4] <= 33 and widths[7] == 65
+    for step in (260, 7, 500):
+        resumed = TrainingData.of(built, settings).at(step)
+        assert np.array_equal(resumed.tokens, whole.at(step).tokens)
+        assert np.array_equal(resumed.targets, whole.at(step).targets)
 
 
 def test_the_default_text_is_pinned(needle):
     assert needle.digest == "c5bd4d2e3c6b"
 
 
-def test_a_model_that_finds_only_late_facts_is_scored_so(monkeypatch):
-    built = assembled(*SMALL)
+def test_a_fact_counts_only_if_its_every_token_is_right(monkeypatch):
+    settings = ("task=needle", "model=tiny", "eval.examples=8")
+    built = assembled(*settings)
 
-    def late_facts_only(model, sequences, tick):
+    def early_facts_end_wrongly(model, sequences, tick):
         wrong = np.zeros(sequences.tokens.shape, bool)
-        for row, (tokens, targets) in enumerate(
-            zip(sequences.tokens, sequences.targets, strict=True)
-        ):
-            for place, _, earlier in facts_and_asks(built.task, tokens, targets):
-                wrong[row, place] = earlier[0][0] <= (len(tokens) - 5) / 2
-        return wrong, np.where(sequences.tokens < 256, 2.0, 0.5)
+        losses = np.full(wrong.shape, 2.0)
+        for row, tokens in enumerate(sequences.tokens):
+            for (first, _), *later in facts_and_asks(built.task, tokens).values():
+                if later and (ask := later[-1][0]) >= len(tokens) - 20:
+                    wrong[row, ask + 2] = first <= (len(tokens) - 21) / 2
+                    losses[row, ask : ask + 3] = 0.5
+        return wrong, losses
 
-    monkeypatch.setattr(evaluation, "teacher_forced", late_facts_only)
-    with torch.no_grad():
-        scores, _ = evaluation.evaluate(built, 0, job(*SMALL).evaluations[0])
-    assert [score.length for score in scores] == [16, 32, 64, 128]
-    for score in scores:
+    monkeypatch.setattr(evaluation, "teacher_forced", early_facts_end_wrongly)
+    scores, _ = evaluation.evaluate(built, 0, job(*settings).evaluations[0])
+    assert [score.length for score in scores] == [64, 128, 256, 512, 1024]
+    for score in scores[:1] + scores[3:4]:  # where the facts fill the halves evenly
         assert (score.by_depth, score.token_accuracy) == ([0, 0, 1, 1], 0.5)
         assert (score.text_loss, score.loss) == (2, 0.5)
 
 
 def test_a_sweep_reports_loss_and_retrieval(posbench, tmp_path):
     out = tmp_path / "out"
-    lengths = "eval.lengths=[16,32,200]"  # past the learned table
+    lengths = "eval.lengths=[16,48,400]"  # past the learned table
     assert posbench("run", *SMALL, lengths, "scheme=gpt_oss,learned", "--out", out).status == 0
     said = " ".join(posbench("report", out).out.split())
     assert "Still retrieve: none" in said and "Cannot read so long an input: Learned" in said
+    assert "Did not learn to retrieve at the training length" in said and "not learned" in said
     depths = load_table(out, "by_depth")
-    assert sorted(set(depths["depth"])) == [0.125, 0.375, 0.625, 0.875] and len(depths) == 5 * 4
-    assert {"retrieval-needle-200.png", "depth-needle-200.png"} <= {
+    assert sorted(depths.query("length == 400")["depth"]) == [0.125, 0.375, 0.625, 0.875]
+    assert {"retrieval-needle-400.png", "depth-needle-400.png"} <= {
         path.name for path in (out / "report/figures").iterdir()
     }
 
@@ -111,7 +153,7 @@ def test_a_recipe_lies_over_the_defaults_and_under_everything_else(tmp_path):
     folder = write(tmp_path / "b", {"config.yaml": "train: {batch_size: 5}"})
     assert sizes(config_dir=folder) == (2500, 5, 3)
     both = make_plan("task=copy,needle").jobs
-    assert sorted(each.settings.train.batch_size for each in both) == [16, 64]
+    assert sorted(each.settings.train.batch_size for each in both) == [32, 64]
 
 
 @pytest.mark.parametrize(
@@ -152,34 +194,63 @@ def test_text_is_ranked_apart_from_the_algorithms_and_its_claims_are_on_the_text
     assert list(ranking["score"][:2]) == list(report_of(algorithms).table("ranking")["score"])
     assert list(report.table("retrieval")["scheme"]) == ["swan", "alibi", "nope"]
     assert report.table("claims")["effect"][0] == pytest.approx(-1)
-    assert report.answer.text.endswith("1 of 3 keep their loss and still retrieve: SWAN.")
+    assert "1 of 3 keep their loss and still retrieve: SWAN." in report.answer.text
     assert "retrieves 50%" in report_of(algorithms + text, "alibi").answer.text
 
 
-def test_orders_are_compared_between_sizes_and_with_a_reference():
-    names = ["alibi", "t5", "rope", "nope"]
-    sizes = [
-        ({}, [1, 2, 3, 4]),
-        ({"model.width": 512}, [4, 3, 2, 1]),
-        ({"trained": 8}, [2, 1, 3, 4]),
-    ]
-    pairs = [
-        with_facts(name, seed, 0.5, loss, **size)
-        for size, losses in sizes
-        for name, loss in zip(names, losses, strict=True)
-        for seed in (0, 1)
-    ]
-    theirs = {
-        "source": "X",
-        "metric": "perplexity",
-        "scores": dict(zip(names, [9, 99, 100, 500], strict=True)),
+def test_a_seed_that_did_not_learn_is_not_said_to_fail_on_long_inputs():
+    runs = [with_facts("rope", n, 0.1, 2, seen=seen) for n, seen in enumerate([1, 1, 0.3])]
+    runs += [with_facts("alibi", n, 0.1, 1, seen=0.3) for n in range(3)]
+    report = report_of(runs)
+    assert "training length: ALiBi (on some seeds only: RoPE)." in report.answer.text
+    (view,) = report.views["retrieval"]
+    cells = {row[0]: dict(zip(view.columns, row, strict=True)) for row in view.rows}
+    assert cells["ALiBi"]["retrieved"] == "not learned" and cells["RoPE"]["learned"] == "2/3"
+    assert "did not learn" in report_of(runs, "alibi").answer.text
+
+
+def pairs_of(table):
+    return {(row.board, str(row.variant), str(row.against)): row for row in table.itertuples()}
+
+
+def test_each_clear_pair_of_a_large_models_table_is_ordered_alike_or_not():
+    at_twice = {"alibi": (1, 1.2), "kerple": (1, 1), "t5": (0.5, 2), "rope": (0.5, 1.1)}
+    at_twice |= {"swan": (0.9, 1), "sliding_window": (0.5, 1)}
+    report = report_of([with_facts(name, 0, *scores) for name, scores in at_twice.items()])
+    table = report.table("predictions").query("times == 2")
+    cable = pairs_of(table[table["source"].str.startswith("CABLE")])
+    # There, ALiBi and KERPLE are within 10% of each other, and so are T5 and RoPE.
+    assert {pair[1:]: row.agrees for pair, row in cable.items()} == {
+        ("alibi", "t5"): True,
+        ("alibi", "rope"): False,
+        ("kerple", "t5"): True,
+        ("kerple", "rope"): True,
     }
-    report = report_of(pairs, references=[theirs])
-    table = report.table("orders").query("measure == 'text_loss'")
-    small = next(size for size in table["against"] if size.startswith("train_length=4"))
-    wide, long = "train_length=4 width=512", small.replace("length=4", "length=8")
-    assert table.set_index(["size", "against"])["spearman"].to_dict() == pytest.approx(
-        {(small, "X"): 1, (wide, "X"): -1, (long, "X"): 0.8, (small, "another seed"): 1}
-        | {(wide, small): -1, (long, small): 0.8, (long, wide): -0.8}
-    )
-    assert report.views["orders"]
+    row = cable["text", "alibi", "t5"]
+    assert (row.theirs, row.ours) == pytest.approx((np.log(16.56 / 38.32), -0.8))
+    swan = pairs_of(table.query("board == 'retrieval'"))
+    assert {pair[1:]: (row.agrees, row.rule_agrees) for pair, row in swan.items()} == {
+        ("swan", "rope"): (True, 1),
+        ("swan", "sliding_window"): (True, 1),
+        ("sliding_window", "rope"): (False, 0.5),  # a tie
+    }
+    # With ALiBi's own table, and the training length, where every run here retrieves everything.
+    assert "3 of 6 by loss (50%; a trivial rule gets 92%)" in report.answer.text
+    assert "2 of 5 by retrieval" in report.answer.text
+
+
+def test_a_stated_table_is_predicted_at_each_size_and_only_by_the_plain_schemes():
+    theirs = {"source": "X", "metric": "perplexity", "times": 2, "scores": {"cope": 9, "path": 10}}
+    runs = [
+        with_facts(name, 0, 0.5, loss, **size)
+        for size, losses in [({}, (1, 2)), ({"model.width": 512}, (2, 1))]
+        for name, loss in zip(("cope", "path"), losses, strict=True)
+    ]
+    runs += [with_facts("alibi", 0, 0.5, 1)]
+    runs += [with_facts("rope", 0, 0.5, 2, evaluation={"extension": "yarn"})]
+    table = report_of(runs, references=[theirs]).table("predictions")
+    assert dict(zip(table["setting"], table["agrees"], strict=True)) == {
+        "needle width=32": True,
+        "needle width=512": False,
+    }
+    assert set(table["source"]) == {"X"}

@@ -33,14 +33,11 @@ per_task:
     train.batch_size: 48
     train.muon_ratio: 3
     eval.lengths: [2, 4, 6, 7, 8]
-  # Text is ranked apart. It has the depth and steps of `layouts`, so that every layout fits.
+  # Text is ranked apart. These give back what the task's own recipe has.
   needle:
     model.layers: 6
     task.train_length: 64
-    train.steps: 1400
-    train.batch_size: 16
     train.lr: 6e-3
-    train.muon_ratio: 1.3
     tune.own_keys: false
     tune.tasks: null
 

@@ -44,6 +44,7 @@ def _row(scores: pd.DataFrame, trained: int, longest: int) -> dict[str, Any]:
         "seen_text_loss": loss[trained].mean(skipna=False),
         **estimate(rise).columns("loss_rise"),
         "seeds_keeping_loss": (rise <= KEPT_WITHIN).sum(),
+        "seeds_learned": (retrieved[trained] >= THRESHOLD).sum(),
         "seen_retrieved": retrieved[trained].mean(),
         **share.columns("retrieved"),
         "seeds_retrieving": (retrieved[longest] >= THRESHOLD).sum(),

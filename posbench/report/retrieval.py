@@ -13,7 +13,7 @@ from posbench.records.variants import Key
 from posbench.report import canvas, scatter, views
 from posbench.report.canvas import Sketch
 from posbench.report.style import Colours
-from posbench.report.views import View
+from posbench.report.views import EMPTY, View
 from posbench.report.words import counted, listed
 
 Names = dict[Key, str]
@@ -21,8 +21,9 @@ Names = dict[Key, str]
 QUESTION = "Which keep their loss past the training length, and which still retrieve?"
 NOTE = (
     "The rise is in the text loss, in nats a byte, on the same bytes as at the training length. "
-    f"Kept counts the seeds where it is at most {KEPT_WITHIN}, and retrieves those that find "
-    f"{THRESHOLD:.0%} of the facts. Seen is at the training length."
+    f"Kept counts the seeds where it is at most {KEPT_WITHIN}. Solved counts those that find "
+    f"{THRESHOLD:.0%} of the facts at the training length (seen), and retrieves those that do at "
+    "this length."
 )
 MAPS_IN_A_ROW, MOST_MAPS = 4, 36
 FEW_POINTS = 8  # more get a wide figure, without intervals
@@ -50,10 +51,13 @@ def tables(table: pd.DataFrame) -> list[View]:
                 "rise": views.number(row.loss_rise, "+.2f"),
                 "kept": f"{row.seeds_keeping_loss}/{row.seeds}",
                 "seen": views.number(row.seen_retrieved),
-                "retrieved": views.number(row.retrieved),
-                "retrieves": f"{row.seeds_retrieving}/{row.seeds}",
+                "learned": f"{row.seeds_learned}/{row.seeds}",
+                "retrieved": views.number(row.retrieved) if row.seeds_learned else "not learned",
+                "retrieves": f"{row.seeds_retrieving}/{row.seeds}" if row.seeds_learned else EMPTY,
                 "rise, 95% interval": views.interval(row.loss_rise_low, row.loss_rise_high, "+.2f"),
-                "retrieved, 95% interval": views.interval(row.retrieved_low, row.retrieved_high),
+                "retrieved, 95% interval": views.interval(row.retrieved_low, row.retrieved_high)
+                if row.seeds_learned
+                else EMPTY,
             }
             for row in own.itertuples()
         ]
@@ -61,8 +65,9 @@ def tables(table: pd.DataFrame) -> list[View]:
     return found
 
 
-def _who(rows: pd.DataFrame, column: str, what: str, names: Names) -> str:
-    count, labels = rows[column], rows["variant"].map(names)
+def _who(rows: pd.DataFrame, count: pd.Series, what: str, names: Names) -> str:
+    """`count` is how many of each row's seeds it holds for."""
+    labels = rows["variant"].map(names)
     always, at_times = labels[count == rows["seeds"]], labels[(count > 0) & (count < rows["seeds"])]
     text = f"{what}: {listed(always, len(always)) if len(always) else 'none'}"
     return text + (f" (on some seeds only: {listed(at_times)})." if len(at_times) else ".")
@@ -75,16 +80,14 @@ def in_words(table: pd.DataFrame, names: Names) -> str:
     sentences = [
         f"At {first.length / first.train_length:g} times the training length, "
         f"on {counted(rows['seeds'].min(), 'seed')}.",
-        _who(rows, "seeds_keeping_loss", "Keep their loss", names),
-        _who(rows, "seeds_retrieving", "Still retrieve", names),
+        _who(rows, rows["seeds_keeping_loss"], "Keep their loss", names),
+        _who(rows, rows["seeds_retrieving"], "Still retrieve", names),
     ]
-    apart = {
-        "Did not learn to retrieve at the training length": rows["seen_retrieved"] < THRESHOLD,
-        "Cannot read so long an input": rows["retrieved"].isna(),
-    }
-    for what, chosen in apart.items():
-        if chosen.any():
-            sentences.append(f"{what}: {listed(rows['variant'][chosen].map(names))}.")
+    if (unlearned := rows["seeds"] - rows["seeds_learned"]).any():
+        what = "Did not learn to retrieve at the training length"
+        sentences.append(_who(rows, unlearned, what, names))
+    if len(too_long := rows["variant"][rows["retrieved"].isna()]):
+        sentences.append(f"Cannot read so long an input: {listed(too_long.map(names))}.")
     return " ".join(sentences)
 
 
@@ -101,10 +104,12 @@ def in_brief(table: pd.DataFrame, names: Names, focus: Sequence[Key]) -> str:
     if own.empty:
         return ""
     row = own.iloc[0]
-    return (
-        f"{opening} the loss of {names[row.variant]} rises by {row.loss_rise:.2f}, and it "
-        f"retrieves {row.retrieved:.0%} of the facts."
-    )
+    text = f"{opening} the loss of {names[row.variant]} rises by {row.loss_rise:.2f}"
+    if unlearned := row.seeds - row.seeds_learned:
+        return (
+            f"{text}. On {unlearned} of {counted(row.seeds, 'seed')} it did not learn to retrieve."
+        )
+    return f"{text}, and it retrieves {row.retrieved:.0%} of the facts."
 
 
 def _loss_against_retrieval(rows: pd.DataFrame, names: Names, colours: Colours) -> Figure:
@@ -118,7 +123,8 @@ def _loss_against_retrieval(rows: pd.DataFrame, names: Names, colours: Colours) 
         if not is_wide:
             panel.plot([x, x], [row.retrieved_low, row.retrieved_high], color=colour, linewidth=0.6)
             panel.plot([row.loss_rise_low, row.loss_rise_high], [y, y], color=colour, linewidth=0.6)
-        panel.plot(x, y, "o", color=colour, markersize=4.5)
+        face = colour if row.seeds_learned == row.seeds else "white"
+        panel.plot(x, y, "o", color=colour, markerfacecolor=face, markersize=4.5)
     for line, at in ((panel.axvline, KEPT_WITHIN), (panel.axhline, THRESHOLD)):
         line(at, color="#999999", linewidth=0.6, linestyle="--", zorder=0)
     panel.set_xscale("symlog", linthresh=KEPT_WITHIN)
@@ -176,6 +182,8 @@ def sketches(
             )
             if len(scored) <= FEW_POINTS:
                 caption += " Bars are 95% intervals over seeds."
+            if (scored["seeds_learned"] < scored["seeds"]).any():
+                caption += " A hollow point has seeds that did not learn the training length."
             draw = partial(_loss_against_retrieval, scored, names, colours)
             times = length / rows["train_length"].iloc[0]
             title = f"{task}: loss and retrieval at {times:g}× the context"

@@ -48,6 +48,10 @@ class Task:
         """`count` examples of one length. All randomness must come from `rng`."""
         raise NotImplementedError(f"{type(self).__name__} must define sample(rng, count, length)")
 
+    def sample_training(self, rng: Generator, count: int, length: int, progress: float) -> Examples:
+        """Examples to train on once the share `progress` of the steps is taken."""
+        return self.sample(rng, count, length)
+
     def sample_test(self, rng: Generator, count: int, length: int, test_set: str) -> Examples:
         """Examples to score, from one of `test_sets`. A task that has fewer returns fewer."""
         return self.sample(rng, count, length)
@@ -182,7 +186,7 @@ class RetrievalTask(TokenTask):
         return super().train_lengths[-1:]
 
     def asks_by_depth(self, tokens: Array) -> Array:
-        """(count, depths) the places of a test row's asks, that of its earliest fact first."""
+        """(count, depths, value tokens) where a row predicts each value, earliest fact first."""
         raise NotImplementedError
 
     def scored_text(self, tokens: Array) -> NDArray[np.bool_]:

@@ -108,6 +108,7 @@ class TrainingData:
     longest_only: bool = False
     ramp: float = 1  # the steps over which the lengths open, shortest first
     first_chunk: int = 0  # past all that a parent has trained on
+    steps: int | None = None  # of a run that starts afresh; any other is past a task's first rows
     _chunk: tuple[int, Sequences, Array] | None = None
 
     @classmethod
@@ -121,6 +122,7 @@ class TrainingData:
             longest_only=train.length_sampling == "longest",
             ramp=train.steps / 2 if train.length_sampling == "curriculum" else 1,
             first_chunk=run.parent.steps if run.parent else 0,
+            steps=None if run.parent else train.steps,
         )
 
     def at(self, step: int) -> Sequences:
@@ -138,9 +140,10 @@ class TrainingData:
         open_ = np.ceil(len(lengths) * np.minimum(1, taken / self.ramp)).astype(np.int64)
         shift = rng.integers(len(lengths), size=(CHUNK_STEPS, 1)) % open_
         drawn = (np.arange(self.batch_size) * open_ + shift) // self.batch_size
+        progress = number * CHUNK_STEPS / self.steps if self.steps else 1
         groups = []
         for index, count in zip(*np.unique(drawn, return_counts=True), strict=True):
-            examples = self.task.sample(rng, int(count), lengths[index])
+            examples = self.task.sample_training(rng, int(count), lengths[index], progress)
             group = lay_out(self.task, examples, lengths[index], self.ids, ids_rng, training=True)
             if group is None:
                 raise ValueError("A training example has more tokens than positions.range.")

@@ -70,6 +70,7 @@ PATTERNS = [
     [{"scheme": "deltanet"}, {"scheme": "nope", "temperature": 0.1, "temperature_every": 64}],
     [{"scheme": "alibi"}, {"scheme": "proportional_rope", "fraction": 0.5}],
     [{"scheme": "learned"}],
+    [{"scheme": "kda"}, {"scheme": "mamba2"}],
 ]
 
 
@@ -141,6 +142,7 @@ def _of_task(kind: Any, options: dict[str, Any]) -> list[float]:
     task, rng = kind(**options), np.random.default_rng(0)
     length = task.train_length
     drawn = [task.sample(rng, 16, length)]
+    drawn += [task.sample_training(rng, 16, length, progress) for progress in (0.2, 0.5)]
     drawn += [task.sample_test(rng, 16, length, name) for name in task.test_sets]
     numbers = [_number(part) for each in drawn for part in task.per_token(each, length)]
     return [*numbers, task.most_tokens([length])]

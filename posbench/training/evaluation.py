@@ -194,23 +194,22 @@ def _loss_by_position(
 def _retrieval(
     built: ModelOnTask, seed: int, settings: EvalSettings, tick: Callable[[], None]
 ) -> tuple[list[Score], list[Mistake]]:
-    """Each ask is a question with an answer of one token, so both accuracies are the same."""
+    """Both accuracies are the share of the facts whose every token is right."""
     task, scores = cast(RetrievalTask, built.task), []
     for length, sequences in _at_each_length(built, seed, settings):
         if sequences is None:
             scores.append(Score(length=length, status="out_of_range"))
             continue
         wrong, losses = teacher_forced(built.model, sequences, tick)
-        asks = task.asks_by_depth(sequences.tokens)
-        retrieved = ~np.take_along_axis(wrong, asks, axis=1)
+        asks = np.arange(len(sequences))[:, None, None], task.asks_by_depth(sequences.tokens)
+        retrieved = ~wrong[asks].any(axis=2)
         measured = {
             "exact_match": float(retrieved.mean()),
             "token_accuracy": float(retrieved.mean()),
             "by_depth": retrieved.mean(axis=0).tolist(),
             "text_loss": rounded(losses[task.scored_text(sequences.tokens)].mean()),
         }
-        loss = np.take_along_axis(losses, asks, axis=1).mean()
-        scores.append(_score(built, sequences, length, loss, **measured))
+        scores.append(_score(built, sequences, length, losses[asks].mean(), **measured))
     return scores, []
 
 
