@@ -36,6 +36,7 @@ class Run(Versioned):
     shortest_trained: int = 1
     guessing: float | None = None  # in format 3 alone; now each score has its own
     family: str | None = None  # its task's, from format 3 on
+    scaled_layers: list[str] = []  # under a reference context, each layer with its scaled values
     weights_sha256: str | None = None
     faults: dict[str, str] = {}  # what each check of a plug-in found
     files_read: dict[str, str] = {}  # by a plug-in's hooks, each with the digest of its contents

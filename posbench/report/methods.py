@@ -64,6 +64,22 @@ def _protocols(study: Study) -> str:
     return text + _tuning([search for _, search in study.results.searches()])
 
 
+def _scaling(study: Study) -> str:
+    """With each scheme's distinct layers."""
+    contexts, schemes = set(), []
+    for index, variant in study.frame["variant"].items():
+        run = study.records[index][0]
+        if run.scaled_layers:
+            contexts.add(run.settings["model"]["reference_context"])
+            schemes.append(f"{variant.label} ({'; '.join(dict.fromkeys(run.scaled_layers))})")
+    if not schemes:
+        return ""
+    return (
+        f" The schemes' lengths were scaled from a context of {_either(contexts)} tokens, and a "
+        f"layout's from its own. That gave these layers: {', '.join(dict.fromkeys(schemes))}."
+    )
+
+
 def _tuning(searches: list[Search]) -> str:
     by_pool = defaultdict(list)
     for search in searches:
@@ -132,7 +148,8 @@ def paragraph(study: Study) -> str:
         f"linearly over a share of {setting('train.warmup')} of the steps and then fell linearly, "
         f"and weight decay was {setting('train.weight_decay')}. "
         "For one seed and protocol, every scheme had the same "
-        f"batches, test examples and initial backbone.{_protocols(study)} {_tasks(study)} "
+        f"batches, test examples and initial backbone.{_protocols(study)}{_scaling(study)} "
+        f"{_tasks(study)} "
         "Seen and unseen scores are means over the lengths up to and past the training length."
         f"{'' if is_text.all() else exact}{by_loss if is_text.any() else ''} "
         "A run's score is its unseen exact match, scaled so that guessing is 0, and a variant's is "

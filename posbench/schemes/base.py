@@ -5,7 +5,6 @@ runs outside autocast, because bfloat16 cannot tell position 256 from 257.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -32,14 +31,6 @@ __all__ = [
     "softmax_attention",
     "sum_to_query",
 ]
-
-
-def rescaled(length: float, context: int | None, setup: Setup) -> float:
-    return replace(setup, reference_context=context).scaled(length)
-
-
-def rescaled_tokens(length: int, context: int | None, setup: Setup) -> int:
-    return replace(setup, reference_context=context).scaled_tokens(length)
 
 
 def returned(hook: str, value: Any, axes: str, shape: Sequence[int]) -> Tensor:

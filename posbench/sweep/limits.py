@@ -3,13 +3,12 @@
 from numbers import Real
 
 import numpy as np
-import torch
 
 from posbench.config import plugins
 from posbench.config.components import Component
 from posbench.config.settings import DEFAULT_SCALES, EvalSettings, RunSettings, TrainSettings
 from posbench.errors import BadInput, NotApplicable, choose
-from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.base import Scheme, Setup, ends_in_softmax
 from posbench.schemes.positions import Sequential
 from posbench.tasks.base import BLANK, Task
 
@@ -60,24 +59,9 @@ def checked_task(component: Component) -> Task:
     return task
 
 
-@torch.no_grad()
-def _ends_in_softmax(scheme: Scheme, layer: int) -> bool:
-    """Whether `model.attention` would have any effect there."""
-    setup, calls = scheme.setup, []
-
-    def watched(logits: torch.Tensor) -> torch.Tensor:
-        calls.append(layer)
-        return logits.softmax(-1)
-
-    positions = Positions.of(torch.arange(2)[None], softmax=watched)
-    q, k, v = torch.ones(3, 1, setup.heads, 2, setup.head_size)
-    scheme.attend(layer, q, k, v, torch.ones(1, 2, setup.width), positions)
-    return bool(calls)
-
-
 def _check_attention(scheme: Scheme, attention: str, name: str) -> None:
     try:
-        takes = [_ends_in_softmax(scheme, layer) for layer in range(scheme.setup.layers)]
+        takes = [ends_in_softmax(scheme, layer) for layer in range(scheme.setup.layers)]
     except Exception as error:  # a plug-in may raise anything
         raise BadInput(f"scheme={name}: {plugins.describe(error)}") from error
     if not any(takes):

@@ -8,9 +8,10 @@ import torch
 
 from posbench import records
 from posbench.config.components import Component
-from posbench.config.settings import EvalSettings, LauncherSettings
+from posbench.config.settings import EvalSettings, LauncherSettings, ModelSettings
 from posbench.model.decoder import Decoder
 from posbench.records import privacy
+from posbench.schemes.base import Scheme
 from posbench.training import attention, machine, sources, storage
 from posbench.training.assemble import ModelOnTask, assemble, seen_lengths
 from posbench.training.evaluation import diverged_scores, evaluate
@@ -160,6 +161,11 @@ def _locations(task: Component) -> dict[str, Any]:
     return found
 
 
+def _scaled_layers(scheme: Scheme, model: ModelSettings) -> list[str]:
+    layers = range(scheme.setup.layers if model.reference_context else 0)
+    return [str(scheme.layer_summary(layer)) for layer in layers]
+
+
 def _store(job: Job, trainer: Trainer, seconds: float, watcher: Watcher) -> None:
     built, diverged, task = trainer.built, trainer.diverged(), job.settings.task
     checksum = None if diverged else storage.save_weights(job.folder, built.model)
@@ -181,6 +187,7 @@ def _store(job: Job, trainer: Trainer, seconds: float, watcher: Watcher) -> None
         hardware=machine.hardware(trainer.device),
         shortest_trained=seen_lengths(job.settings, built.task)[0],
         family=str(built.task.family or task.name),
+        scaled_layers=_scaled_layers(built.model.scheme, job.settings.model),
         weights_sha256=checksum,
         faults={check: privacy.without_paths(fault) for check, fault in job.faults.items()},
         files_read=job.files_read,
