@@ -66,11 +66,12 @@ def test_the_offered_command_trains_only_the_new_seeds(posbench, tmp_path):
     assert pairs[["variant", "seeds"]].values.tolist() == [["mine", 3], ["rope", 3]]
 
 
-def test_reuse_of_the_published_leaderboard_leaves_nothing_to_train(posbench):
-    command = ["run", "experiment=leaderboard", "--reuse", "published:leaderboard"]
-    assert "0 done, 0 to do. 99 more are reused" in posbench(*command, "scheme=t5,mix,learned").out
-    assert "0 done, 11 to do" in posbench(*command, "scheme=t5", "seed=range(4)", "--dry-run").out
-    assert "trials" in posbench(*command, "scheme=t5", "train.steps=9", "--dry-run").out
+def test_reuse_of_the_published_leaderboard_leaves_no_algorithm_to_train(posbench):
+    command = ["run", "experiment=leaderboard", "--reuse", "published:leaderboard", "--dry-run"]
+    said = posbench(*command, "scheme=t5,mix,learned").out
+    assert "0 done, 9 to do. 90 more are reused" in said and said.count("needle /") == 9
+    assert "0 done, 14 to do" in posbench(*command, "scheme=t5", "seed=range(4)").out
+    assert "trials" in posbench(*command, "scheme=t5", "train.steps=9").out
 
 
 @pytest.mark.parametrize("task", ["copy", "flip_flop"])

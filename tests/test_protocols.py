@@ -87,7 +87,7 @@ def test_the_new_keys_at_their_defaults_name_the_published_runs():
         "train.data_seed=null",
         "eval.every=50",
     ]
-    for name, more in {"head_size": said, "quick": [], "layouts": []}.items():
+    for name, more in {"head_size": said, "quick": [], "predictions": []}.items():
         planned = {each.identity for each in make_plan(f"experiment={name}", *more).jobs}
         assert planned == set(load([ROOT / "results/published" / name]).runs)
 

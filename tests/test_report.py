@@ -99,7 +99,7 @@ def test_runs_that_differ_in_anything_but_the_seed_are_never_pooled(other):
     summary = report_of([synthetic(seed=0), synthetic(seed=1, **other)]).tables["summary"]
     ((key, value),) = other.items()
     assert list(summary["seeds"]) == [1, 1]
-    assert value in list(summary[key.replace("._", ".").rstrip("_")])
+    assert value in list(summary[key])
 
 
 def test_a_setting_that_differs_only_by_task_does_not_split_a_variant():
