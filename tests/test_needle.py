@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from kit import assembled, component, job, make_plan, report_of, seeds, synthetic, write
+from kit import ROOT, assembled, component, job, make_plan, report_of, seeds, synthetic, write
 
 from posbench import load_table, records
 from posbench.analysis import retrieval, study
@@ -254,3 +254,9 @@ def test_a_stated_table_is_predicted_at_each_size_and_only_by_the_plain_schemes(
         "needle width=512": False,
     }
     assert set(table["source"]) == {"X"}
+
+
+def test_stored_runs_with_facts_of_one_token_open_and_are_called_out_of_date():
+    report = Report(study.load([ROOT / "results/published/layouts"]))
+    assert len(report.table("retrieval")) == 4
+    assert any("facts of one token" in warning for warning in report.warnings)

@@ -1,5 +1,5 @@
 description: SWAN's six layers, with both global ones first
-label: SWAN, all global first
+label: SWAN global-first
 paper: https://arxiv.org/abs/2504.08719
 _target_: posbench.schemes.layout.Layout
 context: 1024

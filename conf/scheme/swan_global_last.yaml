@@ -1,5 +1,5 @@
 description: SWAN's six layers, with both global ones last
-label: SWAN, all global last
+label: SWAN global-last
 paper: https://arxiv.org/abs/2504.08719
 _target_: posbench.schemes.layout.Layout
 context: 1024

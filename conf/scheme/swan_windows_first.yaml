@@ -1,5 +1,5 @@
 description: SWAN with the windowed layers first in each group
-label: SWAN, windows first
+label: SWAN windows-first
 paper: https://arxiv.org/abs/2504.08719
 _target_: posbench.schemes.layout.Layout
 context: 1024

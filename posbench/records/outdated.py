@@ -23,6 +23,9 @@ def _overcounted_scan(run: Run, record_format: int) -> bool:
 
 def of_run(run: Run) -> str | None:
     """What is wrong with its weights, if anything."""
+    task = run.settings["task"]
+    if task["_class_"] == "Needle" and task["_version_"] < 2 and "_source_" not in task:
+        return "facts of one token are far easier to retrieve than those of large models"
     if run.format >= 3:
         return None
     schemes = list(_schemes(run.settings["scheme"]))

@@ -70,6 +70,6 @@ def in_words(pairs: pd.DataFrame) -> str:
         for board, own in pairs.groupby("board", sort=False)
     ]
     return (
-        "Of the pairs that large models clearly separate, these runs order "
-        f"{' and '.join(shares)} the same way."
+        "Of the pairs that large models clearly separate, these runs agree on "
+        f"{' and '.join(shares)}."
     )

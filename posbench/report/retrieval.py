@@ -93,7 +93,8 @@ def in_words(table: pd.DataFrame, names: Names) -> str:
 
 def in_brief(table: pd.DataFrame, names: Names, focus: Sequence[Key]) -> str:
     """A sentence to follow a ranking's: on the focus, or else on who does both."""
-    rows = _groups(table)[0]
+    groups = _groups(table)
+    rows = next((each for each in groups if each["variant"].isin(focus).any()), groups[0])
     first = rows.iloc[0]
     opening = f" On text at {first.length / first.train_length:g} times the training length,"
     if not focus:
@@ -123,15 +124,16 @@ def _loss_against_retrieval(rows: pd.DataFrame, names: Names, colours: Colours) 
         if not is_wide:
             panel.plot([x, x], [row.retrieved_low, row.retrieved_high], color=colour, linewidth=0.6)
             panel.plot([row.loss_rise_low, row.loss_rise_high], [y, y], color=colour, linewidth=0.6)
-        face = colour if row.seeds_learned == row.seeds else "white"
-        panel.plot(x, y, "o", color=colour, markerfacecolor=face, markersize=4.5)
+        face = colour if row.seeds_learned == row.seeds else "none"
+        panel.plot(x, y, "o", color=colour, markerfacecolor=face, markeredgewidth=0.8, markersize=4)
     for line, at in ((panel.axvline, KEPT_WITHIN), (panel.axhline, THRESHOLD)):
         line(at, color="#999999", linewidth=0.6, linestyle="--", zorder=0)
     panel.set_xscale("symlog", linthresh=KEPT_WITHIN)
     panel.set_xticks(RISES, [f"{rise:g}" for rise in RISES])
     panel.set_yticks(np.linspace(0, 1, 6))
     rises = rows["loss_rise"]
-    panel.set(xlim=(min(0, rises.min()) - 0.03, 2 * max(rises.max(), KEPT_WITHIN)), ylim=(0, 1.15))
+    panel.set_xlim(min(0, rises.min()) - 0.03, 2 * max(rises.max(), KEPT_WITHIN))
+    panel.set_ylim(-0.15, 1.15)  # with room for the names
     panel.set(xlabel="rise in text loss (nats)", ylabel="share of facts retrieved")
     scatter.name_points(
         panel,
