@@ -209,6 +209,12 @@ def test_a_seed_that_did_not_learn_is_not_said_to_fail_on_long_inputs():
     assert "did not learn" in report_of(runs, "alibi").answer.text
 
 
+def test_scores_of_long_inputs_alone_do_not_say_that_a_run_failed_to_learn():
+    found = report_of([with_facts("swan", 0, 0.95, 1)])
+    long_only = found.table("by_length").query("length > train_length")
+    assert retrieval.table(found.study, long_only)["seeds_learned"].item() == 1
+
+
 def pairs_of(table):
     return {(row.board, str(row.variant), str(row.against)): row for row in table.itertuples()}
 

@@ -27,7 +27,7 @@ def by_depth(study: Study) -> pd.DataFrame:
     return table[[*names, *found, *extra]].assign(run_id=RUN_ID + table["run"])
 
 
-def _row(scores: pd.DataFrame, trained: int, longest: int) -> dict[str, Any]:
+def _row(scores: pd.DataFrame, trained: int, longest: int, unlearned: set[str]) -> dict[str, Any]:
     """A seed that diverged retrieves nothing, and has no loss."""
     scores = scores.assign(
         retrieved=scores["token_accuracy"].mask(scores["status"] == "diverged", 0)
@@ -44,7 +44,7 @@ def _row(scores: pd.DataFrame, trained: int, longest: int) -> dict[str, Any]:
         "seen_text_loss": loss[trained].mean(skipna=False),
         **estimate(rise).columns("loss_rise"),
         "seeds_keeping_loss": (rise <= KEPT_WITHIN).sum(),
-        "seeds_learned": (retrieved[trained] >= THRESHOLD).sum(),
+        "seeds_learned": len(set(retrieved.index) - unlearned),
         "seen_retrieved": retrieved[trained].mean(),
         **share.columns("retrieved"),
         "seeds_retrieving": (retrieved[longest] >= THRESHOLD).sum(),
@@ -62,10 +62,11 @@ def table(study: Study, by_length: pd.DataFrame) -> pd.DataFrame:
         by_length["task_setting"].isin(with_facts) & ~by_length["variant"].isin(unsound)
     ]
     names, rows = ["task", "train_length", "task_setting", "variant", "scheme", "assisted"], []
+    unlearned = set(study.frame["run"][~study.frame["learned"].fillna(True)])
     for _, scores in own.groupby(CELL, sort=False):
         trained, longest = scores["train_length"].iloc[0], scores["length"].max()
         if longest > trained:
-            rows.append(dict(scores.iloc[0][names]) | _row(scores, trained, longest))
+            rows.append(dict(scores.iloc[0][names]) | _row(scores, trained, longest, unlearned))
     if not rows:
         return pd.DataFrame(columns=names)
     found = pd.DataFrame(rows)
