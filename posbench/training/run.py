@@ -112,19 +112,22 @@ def train(
     if no_graph:
         watcher.send("notice", jobs[0], f"no CUDA graph, since {no_graph}")
     histories = {job: Histories(job) for job in jobs}
-    started = saved = reported = time.monotonic()
+    # On a CPU, the processor's time: other programs then do not make a scheme look slow.
+    clock = time.thread_time if device.type == "cpu" else time.monotonic
+    started = clock()
+    saved = reported = time.monotonic()
 
     def seconds() -> float:
-        return earlier_seconds + (time.monotonic() - started) / len(jobs)
+        return earlier_seconds + (clock() - started) / len(jobs)
 
     for _ in range(resumed_step, jobs[0].settings.train.steps):
         together.advance()
         watcher.tick()
-        paused = time.monotonic()
+        paused = clock()
         for job, trainer in trainers.items():
             histories[job].add(trainer, watcher.tick)
+        started += clock() - paused  # scoring is not training time
         now, stopping = time.monotonic(), watcher.stopping
-        started += now - paused  # scoring is not training time
         if stopping or now - saved > launcher.checkpoint_seconds:
             for job, trainer in trainers.items():
                 storage.save_checkpoint(job.folder, trainer, seconds(), _origin(job))
