@@ -157,8 +157,8 @@ def report(
 @checked
 def status(dir: Place | None = None) -> None:
     """Print each sweep in a folder, and how far its runs have got."""
+    from posbench.manage import status
     from posbench.records import results
-    from posbench.sweep import status
 
     status.show(results.newest() if dir is None else folder(dir), terminal.stdout())
 
@@ -170,7 +170,7 @@ def _asking(yes: bool) -> Callable[[str], bool]:
 @checked
 def remove(dir: Place, settings: Overrides, yes: bool = False) -> bool:
     """List the runs with these settings, ask unless `yes`, and say whether they were removed."""
-    from posbench.sweep import removal
+    from posbench.manage import removal
 
     console = terminal.stdout()
 
@@ -210,7 +210,7 @@ def verify(
 
     Before it runs the pack's plug-ins it lists them and asks, unless `yes`.
     """
-    from posbench.sweep import verify
+    from posbench.manage import verify
 
     if runs is not None and runs < 1:
         raise BadInput(f"runs={runs} should be at least 1.")
@@ -249,7 +249,7 @@ def show(
     """Print a task's examples and ids, and what a scheme costs."""
     asked = request(overrides, config_dir, config_name)
 
-    from posbench.probes import showing
+    from posbench.preview import showing
 
     showing.show(asked, terminal.stdout())
 
@@ -261,7 +261,7 @@ def check(
     """Whether the schemes and tasks are free of the faults that spoil a comparison."""
     asked = request(overrides, config_dir, config_name)
 
-    from posbench.probes import checking
+    from posbench.preview import checking
 
     return checking.check(asked, terminal.stdout())
 

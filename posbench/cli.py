@@ -258,7 +258,7 @@ def evaluate(
 @app.command("list")
 def list_choices(config_dir: ConfigDir = None, config_name: ConfigName = None) -> None:
     """List schemes, position ids, tasks, models and experiments."""
-    from posbench.probes import listing
+    from posbench.preview import listing
 
     listing.show(config_dir, config_name, terminal.stdout())
 

@@ -24,10 +24,11 @@ from kit import (
 from posbench import records
 from posbench.errors import BadInput
 from posbench.model.shortcuts import scored_logits
+from posbench.probes import agreement
 from posbench.sweep import local, memory, processes, resources, worker
 from posbench.sweep.progress import Progress
 from posbench.terminal import stdout
-from posbench.training import agreement, machine, run
+from posbench.training import machine, run
 from posbench.training.batches import to_batch
 from posbench.training.loop import Trainer
 from posbench.training.packing import probe_sequences

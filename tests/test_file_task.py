@@ -10,9 +10,9 @@ from kit import TINY, component, job, write
 from posbench import load_model, load_results, load_table
 from posbench.analysis import study
 from posbench.errors import BadInput
+from posbench.probes import faults
 from posbench.report import attention_figures
 from posbench.report.contents import compile_report
-from posbench.training import faults
 from posbench.training.assemble import assemble
 
 ROWS = [

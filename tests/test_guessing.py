@@ -7,7 +7,7 @@ import pytest
 from kit import TASKS, TINY, component, job, synthetic, write
 
 from posbench import load_table
-from posbench.records.measures import measure
+from posbench.analysis.measures import measure
 from posbench.records.results import load
 
 COUNT = 6000

@@ -16,7 +16,7 @@ from kit import (
 from torch.testing import assert_close
 
 from posbench.errors import NotApplicable
-from posbench.training import faults
+from posbench.probes import faults
 from posbench.training.batches import token_losses
 from posbench.training.packing import packs_soundly, perturbed, probe_sequences
 

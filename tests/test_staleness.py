@@ -11,8 +11,8 @@ from kit import ROOT, TINY, make_plan, plug_in, synthetic, write
 
 from posbench import load_model, load_results, records
 from posbench.errors import BadInput
+from posbench.probes import behaviour
 from posbench.records import outdated
-from posbench.training import behaviour
 
 SCHEME = """
 from pathlib import Path

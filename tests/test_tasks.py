@@ -10,8 +10,8 @@ from solvers import length_of, solvers
 
 from posbench import load_model, run
 from posbench.errors import BadInput
+from posbench.probes import faults
 from posbench.records.results import load
-from posbench.training import faults
 from posbench.training.assemble import assemble
 from posbench.training.batches import TrainingData
 from posbench.training.sequences import UNSCORED, held_out

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from kit import TINY, make_plan, pack, plug_in, start, store, synthetic, weights, write
 
 from posbench import load_table, records
-from posbench.records import choice, flat
+from posbench.analysis import choice
+from posbench.records import flat
 from posbench.records.results import load
 from posbench.sweep import manifest
 from posbench.sweep.trials import FIRST_SEED

@@ -6,7 +6,7 @@ import pytest
 from kit import TINY, assembled, job, plug_in, report_of, seeds, weights, write
 
 from posbench import load_table
-from posbench.training import faults
+from posbench.probes import faults
 from posbench.training.batches import token_losses
 from posbench.training.packing import probe_sequences
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from posbench.analysis.naming import TEST_KEYS
 from posbench.analysis.scores import learning
 from posbench.analysis.statistics import difference
 from posbench.analysis.study import Study
+from posbench.analysis.variants import Key
 from posbench.errors import BadInput, unknown
 from posbench.records import flat
-from posbench.records.naming import TEST_KEYS
-from posbench.records.variants import Key
 
 
 def focused(study: Study, focus: str) -> list[Key]:

@@ -13,13 +13,13 @@ import pandas as pd
 
 from posbench.analysis import claim_runs
 from posbench.analysis.claim_runs import SIDES, Stated
+from posbench.analysis.measures import EXACT_MATCH, means
 from posbench.analysis.statistics import Bounds, Floats, reciprocal_ranks
 from posbench.analysis.study import RANKED_APART, Study
+from posbench.analysis.variants import Key
 from posbench.config.claims import Claim
 from posbench.records import flat
 from posbench.records.flat import PER_SCHEME_KEYS, PLAIN_METHOD, Flat
-from posbench.records.measures import EXACT_MATCH, means
-from posbench.records.variants import Key
 
 ACCURACIES = ("seen", "unseen", "score", "token_accuracy")
 PAIRED_BY = ["task_setting", "seed"]

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from posbench.analysis import statistics
+from posbench.analysis.measures import EXACT_MATCH, FEWEST_SEEDS, LEVEL_WITHIN, LOSS
 from posbench.analysis.statistics import Estimate, Floats, Sample
 from posbench.analysis.study import RANKED_APART, Study
-from posbench.records.measures import EXACT_MATCH, FEWEST_SEEDS, LEVEL_WITHIN, LOSS
-from posbench.records.variants import Key
+from posbench.analysis.variants import Key
 
 COLUMNS = [
     *("variant", "against", "effect", "effect_low", "effect_high", "tasks_low", "tasks_high"),

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from posbench.analysis.variants import Key
 from posbench.records import flat
-from posbench.records.variants import Key
 
 COLUMNS = ["setting", "value", "series"]
 SCORES = [

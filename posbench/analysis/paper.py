@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from posbench.analysis.measures import LOSS
 from posbench.analysis.study import CELL, RANKED_APART, Study
-from posbench.records.measures import LOSS
-from posbench.records.variants import Key
+from posbench.analysis.variants import Key
 
 COLUMNS = [
     *("task", "variant", "name", "metric", "mean", "sd", "best"),

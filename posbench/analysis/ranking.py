@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from posbench.analysis import statistics
+from posbench.analysis.measures import EXACT_MATCH
 from posbench.analysis.scores import learning
 from posbench.analysis.statistics import Estimate
 from posbench.analysis.study import RANKED_APART, RANKED_BY, Study
-from posbench.records.measures import EXACT_MATCH
-from posbench.records.variants import Key
+from posbench.analysis.variants import Key
 
 
 def scored_tasks(rivals: pd.DataFrame) -> list[Key]:

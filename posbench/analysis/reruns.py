@@ -6,9 +6,9 @@ Nothing that is stored has a say in how close the two must be.
 from math import nan
 from typing import Any
 
+from posbench.analysis.measures import LOSS, measure, metric_of
 from posbench.records import Evaluation, Run
 from posbench.records.guessing import family_of, with_guessing
-from posbench.records.measures import LOSS, measure, metric_of
 
 Result = tuple[Run, Evaluation]
 

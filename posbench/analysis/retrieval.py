@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
+from posbench.analysis.measures import THRESHOLD
 from posbench.analysis.statistics import Estimate, estimate, score_estimate
 from posbench.analysis.study import CELL, Study
 from posbench.records import RUN_ID
-from posbench.records.measures import THRESHOLD
 
 KEPT_WITHIN = 0.1  # nats that the text loss may rise by and still count as kept
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from posbench.analysis.measures import EXACT_MATCH, GENERALIZED, LOSS
 from posbench.analysis.statistics import Estimate, estimate, score_estimate
 from posbench.analysis.study import CELL, DIVERGENCES, RANKED_BY, Study
 from posbench.records import RUN_ID
-from posbench.records.measures import EXACT_MATCH, GENERALIZED, LOSS
 
 RUN_COLUMNS = ["run", "task", "train_length", "variant", "scheme", "positions", "extension", "seed"]
 SCORE_COLUMNS = ["status", "examples", "exact_match", "token_accuracy", "loss"]

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
-from posbench.records.measures import FEWEST_SEEDS
+from posbench.analysis.measures import FEWEST_SEEDS
 
 LEVEL = 0.95
 MOST_ROOM = 0.2  # how far off a missed run is taken to lie, as a share of the score's range

@@ -9,16 +9,17 @@ from typing import Any
 
 import pandas as pd
 
+from posbench.analysis import naming
+from posbench.analysis.measures import EXACT_MATCH, Metric, measure, metric_of
+from posbench.analysis.variants import Key
 from posbench.errors import BadInput, choose
-from posbench.records import SEES_LATER, Evaluation, Run, digest, flat, naming
+from posbench.records import SEES_LATER, Evaluation, Run, digest, flat
 from posbench.records import results as stored
 from posbench.records.earlier import EARLIER_VALUES
 from posbench.records.entries import Entry, actual_settings
 from posbench.records.flat import Flat
 from posbench.records.guessing import family_of
-from posbench.records.measures import EXACT_MATCH, Metric, measure, metric_of
 from posbench.records.results import Results
-from posbench.records.variants import Key
 
 CELL = ["task_setting", "variant"]  # the rows that may be averaged: they differ only in the seed
 RANKED_APART = ["role", "assisted", "test", "retrieval"]  # runs are rivals only if alike in these

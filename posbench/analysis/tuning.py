@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from posbench.analysis import choice
 from posbench.analysis.study import CELL, Study
-from posbench.records import Search, choice
-from posbench.records.variants import Key
+from posbench.analysis.variants import Key
+from posbench.records import Search
 
 NAMES = ["task", "variant", "train_length", "task_setting", "scheme", "assisted"]
 COLUMNS = [

@@ -12,6 +12,7 @@ import pandas as pd
 from posbench.analysis import claim_runs, evidence
 from posbench.analysis.claim_runs import Stated
 from posbench.analysis.evidence import ACCURACIES, Evidence, Pair, Reason
+from posbench.analysis.measures import FEWEST_SEEDS, LEVEL_WITHIN
 from posbench.analysis.statistics import (
     LEVEL,
     MOST_SEEDS,
@@ -25,10 +26,9 @@ from posbench.analysis.statistics import (
     verdict,
 )
 from posbench.analysis.study import Study
+from posbench.analysis.variants import Key
 from posbench.config.claims import Claim
 from posbench.records import flat
-from posbench.records.measures import FEWEST_SEEDS, LEVEL_WITHIN
-from posbench.records.variants import Key
 
 EFFECT = ["effect", "effect_low", "effect_high"]
 OVER_FAMILIES = ["tasks_low", "tasks_high"]

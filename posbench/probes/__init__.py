@@ -1,1 +1,1 @@
-"""Looking at a scheme or task without training it: `show` and `check`."""
+"""Small computations that test a scheme, a task or a device before a run relies on it."""

@@ -11,10 +11,10 @@ import pandas as pd
 
 from posbench.analysis import claim_runs, numeric
 from posbench.analysis.study import Study
+from posbench.analysis.variants import Key
 from posbench.config.claims import Claim
 from posbench.records import Question
 from posbench.records.flat import format_value
-from posbench.records.variants import Key
 from posbench.report import predictions, retrieval, standing
 from posbench.report.standing import Standing
 from posbench.report.views import METRICS

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
+from posbench.analysis.variants import Key
 from posbench.records import Attention, AttentionView
-from posbench.records.variants import Key
 from posbench.report.canvas import Sketch
 from posbench.report.contents import Report
 from posbench.report.curves import Chart, Shown

@@ -26,7 +26,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from PIL import Image
 
-from posbench.records.variants import Key
+from posbench.analysis.variants import Key
 from posbench.report.style import Style
 from posbench.terminal import printable
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from posbench.records.measures import LOSS
+from posbench.analysis.measures import LOSS
 from posbench.report import standing, views
 from posbench.report.contents import Report
 

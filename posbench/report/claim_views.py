@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from posbench.analysis.evidence import Cells, Reason
+from posbench.analysis.measures import FEWEST_SEEDS, LEVEL_WITHIN
 from posbench.analysis.study import Study
 from posbench.records.flat import format_lengths
-from posbench.records.measures import FEWEST_SEEDS, LEVEL_WITHIN
 from posbench.report.views import EMPTY, METRICS, View, interval, number, of_rows
 from posbench.report.words import counted
 

@@ -21,9 +21,9 @@ from posbench.analysis import (
 )
 from posbench.analysis import paper as paper_table
 from posbench.analysis.study import RANKED_APART, Study
+from posbench.analysis.variants import Key
 from posbench.errors import BadInput
 from posbench.records.privacy import without_paths
-from posbench.records.variants import Key
 from posbench.report import claim_views, notes, paper, ranking_views, style, views
 from posbench.report import predictions as prediction_views
 from posbench.report import retrieval as retrieval_views

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import offset_copy
 
-from posbench.records.variants import Key
+from posbench.analysis.variants import Key
 from posbench.report import canvas, style
 
 Seeds = Mapping[Key, pd.DataFrame]  # each has the x values as its index, and a column per seed

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from posbench.analysis.measures import LOSS, Metric
 from posbench.analysis.study import Study
-from posbench.records.measures import LOSS, Metric
 from posbench.report import curves, views
 from posbench.report.curves import Chart, Shown
 

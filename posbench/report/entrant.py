@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from posbench.analysis.measures import LOSS
 from posbench.analysis.study import Study
+from posbench.analysis.variants import Key
 from posbench.records import Sweep, flat, privacy, published
-from posbench.records.measures import LOSS
-from posbench.records.variants import Key
 from posbench.report import views
 from posbench.report.standing import Standing
 from posbench.report.views import EMPTY, View

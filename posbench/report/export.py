@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from posbench.records.variants import Key
+from posbench.analysis.variants import Key
 from posbench.terminal import printable
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from posbench.records.variants import Key
+from posbench.analysis.variants import Key
 from posbench.report import drawings, groups, overviews, retrieval, style, views
 from posbench.report.canvas import Sketch
 from posbench.report.contents import Report

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 
 from posbench.analysis import numeric
-from posbench.records.variants import Key
+from posbench.analysis.variants import Key
 from posbench.report.style import MOST_CURVES
 
 

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from posbench.analysis import choice
+from posbench.analysis.measures import LOSS, THRESHOLD
 from posbench.analysis.study import Study
-from posbench.records import Evaluation, Run, Search, choice, flat, published
-from posbench.records.measures import LOSS, THRESHOLD
+from posbench.records import Evaluation, Run, Search, flat, published
 from posbench.records.privacy import shareable_words, without_paths
 from posbench.report.contents import Report
 from posbench.report.words import counted

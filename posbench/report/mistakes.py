@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from posbench.analysis.study import Study
+from posbench.analysis.variants import Key
 from posbench.records import Mistake
-from posbench.records.variants import Key
 
 PER_TASK = 4  # variants, where there is no focus
 

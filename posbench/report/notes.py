@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable
 
 import pandas as pd
 
+from posbench.analysis import naming, variants
+from posbench.analysis.measures import EXACT_MATCH, FEWEST_SEEDS
 from posbench.analysis.study import CELL, Study
-from posbench.records import Evaluation, Run, Score, flat, naming, outdated, states, variants
+from posbench.records import Evaluation, Run, Score, flat, outdated, states
 from posbench.records.entries import Entry
-from posbench.records.measures import EXACT_MATCH, FEWEST_SEEDS
 from posbench.records.results import Results
 from posbench.report.words import counted, listed
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from posbench.analysis.ranking import contested
 from posbench.analysis.study import RANKED_APART
-from posbench.records.variants import Key
+from posbench.analysis.variants import Key
 from posbench.report import canvas, views
 from posbench.report.canvas import Sketch
 from posbench.report.contents import Report

@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
+from posbench.analysis.measures import LOSS
 from posbench.analysis.paper import digits
 from posbench.analysis.study import Study
-from posbench.records.measures import LOSS
-from posbench.records.variants import Key
+from posbench.analysis.variants import Key
 from posbench.report import views
 from posbench.report.views import EMPTY, View
 

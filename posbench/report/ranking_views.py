@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
+from posbench.analysis.measures import LEVEL_WITHIN, LOSS
 from posbench.analysis.ranking import contested, scored_tasks
 from posbench.analysis.study import RANKED_APART, Study
-from posbench.records.measures import LEVEL_WITHIN, LOSS
 from posbench.report.views import (
     EMPTY,
     METRICS,

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from posbench.analysis.measures import THRESHOLD
 from posbench.analysis.retrieval import KEPT_WITHIN
-from posbench.records.measures import THRESHOLD
-from posbench.records.variants import Key
+from posbench.analysis.variants import Key
 from posbench.report import canvas, scatter, views
 from posbench.report.canvas import Sketch
 from posbench.report.style import Colours

@@ -11,8 +11,8 @@ from rich.text import Text
 
 from posbench import terminal
 from posbench.analysis import retrieval, scores, study
+from posbench.analysis.variants import Key
 from posbench.records import Record, Sweep, results
-from posbench.records.variants import Key
 from posbench.report import claim_views, entrant, export, mistakes, notes, ranking_views, views
 from posbench.report import retrieval as retrieval_views
 from posbench.report.contents import Report

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from posbench.analysis.measures import FEWEST_SEEDS, LEVEL_WITHIN, LOSS
 from posbench.analysis.study import RANKED_APART, Study
-from posbench.records.measures import FEWEST_SEEDS, LEVEL_WITHIN, LOSS
-from posbench.records.variants import Key
+from posbench.analysis.variants import Key
 from posbench.report.views import METRICS, interval
 from posbench.report.words import counted, listed
 

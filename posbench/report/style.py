@@ -11,8 +11,8 @@ import numpy as np
 from matplotlib.colors import to_hex, to_rgb
 
 from posbench.analysis import numeric
+from posbench.analysis.variants import Key
 from posbench.records.flat import in_order
-from posbench.records.variants import Key
 
 Colours = Mapping[Key, str]
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from posbench.analysis.measures import GENERALIZED, LOSS, THRESHOLD, Metric
 from posbench.analysis.study import RANKED_APART, Study
+from posbench.analysis.variants import Key
 from posbench.records.flat import format_value
-from posbench.records.measures import GENERALIZED, LOSS, THRESHOLD, Metric
-from posbench.records.variants import Key
 
 EMPTY = "-"
 SHOWN_LENGTHS = 9

@@ -15,10 +15,10 @@ from posbench.config.composer import Composer
 from posbench.config.point import Point
 from posbench.config.settings import EXTENSIONS, EvalSettings, RunSettings, TrainSettings
 from posbench.errors import BadInput, NotApplicable
+from posbench.probes import behaviour
 from posbench.schemes.base import Scheme
 from posbench.sweep import limits
 from posbench.tasks.base import Task
-from posbench.training import behaviour
 from posbench.training.assemble import scheme_setup
 from posbench.training.job import Job
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from rich.console import Console
 
 from posbench import records
+from posbench.analysis import choice
 from posbench.config.settings import SlurmSettings
 from posbench.errors import BadInput
-from posbench.records import TRIALS, choice, published, results
+from posbench.records import TRIALS, published, results
 from posbench.sweep import holds, local, manifest, memory, resources, slurm
 from posbench.sweep.plan import Plan
 from posbench.sweep.progress import Progress

@@ -10,13 +10,14 @@ from pathlib import Path
 from rich.console import Console
 
 from posbench import records
+from posbench.analysis import variants
+from posbench.analysis.variants import Key
 from posbench.config import grid, plugins
 from posbench.config.point import Point
 from posbench.config.request import Request
 from posbench.config.settings import SweepSettings
 from posbench.errors import BadInput, NotApplicable, unknown
-from posbench.records import TRIALS, flat, published, results, variants
-from posbench.records.variants import Key
+from posbench.records import TRIALS, flat, published, results
 from posbench.sweep import memory, resources, tuning
 from posbench.sweep.checks import Checker
 from posbench.sweep.parents import Parents

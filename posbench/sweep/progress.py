@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Column
 
 from posbench import records
-from posbench.records.measures import measure, metric_of
+from posbench.analysis.measures import measure, metric_of
 from posbench.terminal import printable, say
 from posbench.tracking.dashboard import Dashboard
 from posbench.training.job import Job

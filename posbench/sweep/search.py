@@ -10,14 +10,15 @@ from itertools import product
 from typing import Any
 
 from posbench import records
+from posbench.analysis import choice
+from posbench.analysis.measures import measure
 from posbench.config.point import Point
 from posbench.config.settings import TuneSettings
 from posbench.config.yaml_files import Values
 from posbench.errors import BadInput
-from posbench.records import choice, flat
+from posbench.records import flat
 from posbench.records.earlier import without_earlier_values
 from posbench.records.flat import TUNED, Flat, format_value
-from posbench.records.measures import measure
 from posbench.sweep import trials
 from posbench.sweep.checks import Checker
 from posbench.sweep.trials import FIRST_SEED

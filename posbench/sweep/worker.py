@@ -15,8 +15,9 @@ from posbench import records
 from posbench.config import plugin_files, plugins
 from posbench.config.settings import LauncherSettings
 from posbench.errors import BadInput
+from posbench.probes import agreement, behaviour, faults
 from posbench.records.privacy import without_paths
-from posbench.training import agreement, behaviour, faults, machine, run
+from posbench.training import machine, run
 from posbench.training.job import Job
 from posbench.training.run import Stopped, Watcher
 from posbench.training.stacked import CannotStack

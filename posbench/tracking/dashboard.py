@@ -21,9 +21,10 @@ from typing import Any, Self
 from rich.console import Console
 
 from posbench import records
+from posbench.analysis import choice, variants
+from posbench.analysis.measures import measure, metric_of
 from posbench.config.settings import WANDB_DEFAULTS, WandbSettings
-from posbench.records import choice, flat, variants
-from posbench.records.measures import measure, metric_of
+from posbench.records import flat
 from posbench.records.results import Results
 from posbench.terminal import say
 from posbench.tracking import copies

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from posbench.records.measures import metric_of
+from posbench.analysis.measures import metric_of
 from posbench.records.results import Results
 
 Sections = dict[str, list[dict[str, Any]]]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from posbench import records
-from posbench.records.measures import means
+from posbench.analysis.measures import means
 from posbench.training.assemble import assemble, seen_lengths
 from posbench.training.evaluation import evaluate
 from posbench.training.job import Job

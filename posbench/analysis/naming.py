@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from posbench.records import About, choice, digest, flat, labels, variants, versions
+from posbench.analysis import choice, labels, variants
+from posbench.analysis.variants import Key
+from posbench.records import About, digest, flat, versions
 from posbench.records.entries import Entry
 from posbench.records.flat import Flat
-from posbench.records.variants import Key
 
 TEST_KEYS = ("eval.lengths", "eval.test_set")
 

@@ -4,9 +4,10 @@ import torch
 from rich.console import Console
 
 from posbench.config import plugins
+from posbench.probes import agreement
 from posbench.sweep.plan import Plan
 from posbench.terminal import say
-from posbench.training import agreement, machine
+from posbench.training import machine
 
 
 def compare(plan: Plan, console: Console) -> bool:

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from posbench import records
 from posbench.analysis import reruns
+from posbench.analysis.measures import measure
 from posbench.analysis.reruns import Result
 from posbench.config import plugins, request
 from posbench.config.components import BASES
@@ -19,7 +20,6 @@ from posbench.config.yaml_files import Values
 from posbench.errors import BadInput, NotApplicable
 from posbench.records import config_folders, flat, packs, results
 from posbench.records.entries import actual_settings
-from posbench.records.measures import measure
 from posbench.records.results import Results
 from posbench.sweep import launch, rebuild
 from posbench.sweep.plan import Plan

@@ -3,8 +3,8 @@
 import math
 from statistics import fmean
 
+from posbench.analysis.variants import Key
 from posbench.records import Candidate, Search, Trial
-from posbench.records.variants import Key
 
 
 def name(candidate: Candidate) -> str:

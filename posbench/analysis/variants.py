@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from posbench.analysis.labels import usual
 from posbench.records import digest, flat
 from posbench.records.flat import BUDGET, DATA, PATH, PLAIN_METHOD, PROTOCOL, Flat, format_value
-from posbench.records.labels import usual
 
 ALWAYS_NAMED = ("train.from", "train.extension")  # a continued run never passes for a fresh one
 

@@ -2,7 +2,7 @@
 
 A plug-in is known by its source. A built-in cannot be, since tidying it would make every published
 run stale. So each is run on one fixed input, and the numbers are held against behaviour.json.
-`python -m posbench.training.behaviour` writes that file again.
+`python -m posbench.probes.behaviour` writes that file again.
 """
 
 import inspect

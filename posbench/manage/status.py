@@ -10,11 +10,12 @@ from rich.filesize import decimal
 from rich.text import Text
 
 from posbench import terminal
-from posbench.records import TRIALS, naming, published, states
+from posbench.analysis import naming
+from posbench.analysis.variants import Key
+from posbench.records import TRIALS, published, states
 from posbench.records import results as stored
 from posbench.records.entries import Entry
 from posbench.records.results import Results
-from posbench.records.variants import Key
 from posbench.terminal import printable, say
 
 Names = dict[Entry, tuple[Key, Key]]

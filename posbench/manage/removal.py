@@ -11,8 +11,9 @@ from typing import Any
 from rich.console import Console
 
 from posbench import records
+from posbench.analysis import naming
 from posbench.errors import BadInput, choose
-from posbench.records import flat, naming, published, states
+from posbench.records import flat, published, states
 from posbench.records import results as stored
 from posbench.records.earlier import EARLIER_VALUES
 from posbench.records.entries import Entry, entries_of, with_entries

@@ -7,11 +7,11 @@ from rich.console import Console
 
 from posbench.config import overrides, plugins
 from posbench.config.request import Request
-from posbench.probes import devices
+from posbench.preview import devices
+from posbench.probes.faults import SCHEME_CHECKS, TASK_CHECKS, Check
 from posbench.sweep.plan import Plan
 from posbench.terminal import say
 from posbench.training.assemble import ModelOnTask, assemble
-from posbench.training.faults import SCHEME_CHECKS, TASK_CHECKS, Check
 from posbench.training.packing import packs_soundly
 
 

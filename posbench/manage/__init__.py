@@ -1,0 +1,1 @@
+"""Commands that look after stored results: `status`, `remove` and `verify`."""

@@ -1,0 +1,1 @@
+"""Commands that look before anything trains: `list`, `show` and `check`."""
