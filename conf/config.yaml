@@ -1,4 +1,4 @@
-# Every setting's default, with those in base/. docs/configuration.md explains them.
+# Every setting's default, with those in base/. docs/configuration.md says how to change them.
 defaults:
   - base/model@model
   - base/launcher@launcher
@@ -10,8 +10,8 @@ defaults:
   - launcher: local
   - experiment: null
 
-seed: 0
-device: auto
+seed: 0 # sets the batches, the test examples and the initial weights
+device: auto # or cpu, or cuda; auto passes over a card that torch has no kernels for
 
 model:
   # The context of the large model that this one stands for, from which schemes' lengths are scaled.
@@ -21,20 +21,20 @@ model:
 train:
   steps: 1000
   batch_size: 64
-  lr: 3e-3
+  lr: 3e-3 # AdamW's peak rate
   optimizer: muon # Muon on the blocks' matrices and AdamW on the rest; or adamw throughout
   muon_ratio: 6 # Muon's rate over train.lr
-  weight_decay: 0.05
+  weight_decay: 0.05 # norms and a scheme's own weights do not decay
   beta2: 0.98 # AdamW's
-  warmup: 0.06 # share of the steps
-  clip: 1.0 # null turns it off
-  precision: float32
+  warmup: 0.06 # share of the steps with a rising rate; it then falls linearly to zero
+  clip: 1.0 # bounds the gradient's norm; null turns it off
+  precision: float32 # or bfloat16; schemes, attention and scoring always use float32
   length_sampling: uniform # or longest, or curriculum
   data_seed: null # the batches' seed, when it should differ from `seed`
   from: null # a sweep's folder, whose runs these continue
   parent: null # dotted settings that choose among those runs
   extension: none # a RoPE extension to continue under
-  scale: null # the trained token count over the parent's
+  scale: null # the trained token count over that before any extension
 
 tune:
   lr: null # a list of rates to choose from, for each scheme and task
@@ -48,19 +48,19 @@ tune:
 eval:
   lengths: null # every length up to twice the training length
   examples: 128 # at each length
-  extension: none
-  scale: null # the longest evaluated token count over the trained one
-  test_set: default
+  extension: none # or linear, ntk, dynamic, yarn, llama3, rerope
+  scale: null # the longest evaluated token count over the trained one; 8 for rerope
+  test_set: default # or another of the task's, such as addition's carries
   every: null # also score every so many steps
 
 wandb:
-  mode: ${oc.env:WANDB_MODE,offline}
+  mode: ${oc.env:WANDB_MODE,offline} # or online, or disabled
   project: ${oc.env:WANDB_PROJECT,posbench}
   entity: ${oc.env:WANDB_ENTITY,null}
 
-show:
+show: # the examples that `posbench show` prints, and what it calculates costs at
   length: null # a short length and the training length
   examples: 1
   context: null # the ids of the default evaluation
-  precision: float32
+  precision: float32 # or bfloat16, float16, fp8, nvfp4
   vocabulary: null # the task's
