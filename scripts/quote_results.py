@@ -26,8 +26,9 @@ import pandas as pd
 import yaml
 
 from posbench.analysis import study
-from posbench.report import claim_views, export, views
+from posbench.report import claim_views, export
 from posbench.report.contents import Report
+from posbench.report.table import EMPTY, number
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -62,7 +63,7 @@ def _claims(report: Report) -> pd.DataFrame:
                 "found by": paper,
                 "verdict here": "not reproduced at this scale" if fails_here else row.verdict,
                 "effect [95% interval]": f"{claim_views.metric(row)} {claim_views.effect(row)}",
-                "on tasks like these": claim_views.on_like_tasks(row).strip(views.EMPTY),
+                "on tasks like these": claim_views.on_like_tasks(row).strip(EMPTY),
             }
         )
     return pd.DataFrame(rows)
@@ -79,7 +80,7 @@ def _seeds(report: Report, length: int) -> pd.DataFrame:
         {
             "test set": test_set,
             f"exact match at length {length:,}, by seed": ", ".join(
-                map(views.number, runs["exact_match"])
+                map(number, runs["exact_match"])
             ),
             "seconds of training": _seconds(report, runs["run"]),
         }
@@ -121,7 +122,7 @@ def _choices(report: Report) -> pd.DataFrame:
             "scheme": scheme,
             "task": task,
             "candidates": f"{key.partition('.')[2]} " + ", ".join(f"{x:g}" for x in scores.index),
-            "unseen": ", ".join(map(views.number, scores)),
+            "unseen": ", ".join(map(number, scores)),
         }
         chosen = tried[tried["chosen"]].sort_values("trial_steps", ascending=False)[key]
         for budget, value in zip(("choice", "at half the steps"), chosen, strict=True):
@@ -151,7 +152,7 @@ def _table(report: Report, options: dict[str, Any]) -> pd.DataFrame:
     if options["table"] == "seeds":
         return _seeds(report, options["length"])
     parts = {
-        view.title: pd.DataFrame(view.rows, columns=view.headings)
+        view.title: pd.DataFrame(view.rows, columns=view.columns)
         for view in report.views[options["table"]]
         if re.search(options.get("titles", ""), view.title)
     }

@@ -39,7 +39,7 @@ def _named_values(study: Study, claim: Claim) -> Iterator[tuple[str | None, Sele
     for side in (*SIDES, None):
         selector = getattr(claim, side or "where")
         for key, value in selector.items():
-            is_one_value = format_value(value) in {row.get(key) for row in study.settings}
+            is_one_value = format_value(value) in {row.get(key) for row in study.rows()}
             for each in value if isinstance(value, list) and not is_one_value else [value]:
                 yield side, {key: each}, claim.where | selector | {key: each}
 
@@ -111,7 +111,7 @@ def select(study: Study, stated: Stated) -> tuple[pd.DataFrame, list[str]]:
     """
     claim, own = stated.claim, set(own_entries(study, stated))
     runs = _described(study, claim)
-    is_own = pd.Series([study.entries[index] in own for index in runs.index], runs.index, bool)
+    is_own = runs["entry"].isin(own)
     tasks = (runs[is_own] if is_own.any() else runs)["task_setting"].unique()
     taken, absent = is_own.copy(), []
     for side, value, selector in _named_values(study, claim):

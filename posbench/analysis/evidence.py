@@ -1,4 +1,4 @@
-"""A claim's scores, paired by task and seed, and what is missing from them.
+"""The boards that a claim is judged on, and what is missing from them.
 
 A cell is a task and a seed. It is complete when every variant that the claim names has a score.
 """
@@ -12,16 +12,16 @@ import numpy as np
 import pandas as pd
 
 from posbench.analysis import claim_runs
+from posbench.analysis.boards import MEASURES, Board, Measure
 from posbench.analysis.claim_runs import SIDES, Stated
 from posbench.analysis.measures import EXACT_MATCH, means
-from posbench.analysis.statistics import Bounds, Floats, reciprocal_ranks
-from posbench.analysis.study import RANKED_APART, Study
+from posbench.analysis.statistics import reciprocal_ranks
+from posbench.analysis.study import Study
 from posbench.analysis.variants import Key
 from posbench.config.claims import Claim
 from posbench.records import flat
 from posbench.records.flat import PER_SCHEME_KEYS, PLAIN_METHOD, Flat
 
-ACCURACIES = ("seen", "unseen", "score", "token_accuracy")
 PAIRED_BY = ["task_setting", "seed"]
 
 Cells = set[tuple[Key, int]]
@@ -35,21 +35,12 @@ class Reason(NamedTuple):
     detail: str = ""
 
 
-@dataclass(frozen=True)
-class Pair:
-    names: tuple[Key, Key]
-    tasks: list[Key]
-    families: list[str]  # of the tasks
-    scores: tuple[Floats, Floats]  # (seeds, tasks) each
-    bounds: Bounds | None
-    all_learned: bool
-
-
 @dataclass
 class Evidence:
     runs: pd.DataFrame
     cells: Cells  # all that are expected
-    pairs: list[Pair] = field(default_factory=list)
+    pairs: list[tuple[Board, Key, Key]] = field(default_factory=list)  # to compare
+    unlearned: set[Key] = field(default_factory=set)  # variants with a run that did not learn
     # For each thing that is lacking, the cells that it spoils.
     missing: dict[Reason, Cells] = field(default_factory=lambda: defaultdict(set))
     unscored: dict[Reason, Cells] = field(default_factory=lambda: defaultdict(set))
@@ -77,31 +68,34 @@ def _keys_to_match(rows: list[Flat], tasks: list[Key], claim: Claim) -> tuple[li
     return shared, flat.differing(rows, protocols, rest)
 
 
-def _values(study: Study, claim: Claim, runs: pd.DataFrame) -> pd.Series:
+def _values(claim: Claim, runs: pd.DataFrame) -> pd.Series:
     """Each run's value of the claim's metric."""
     if claim.metric == "mrr":
-        cells = runs.groupby([*PAIRED_BY, "protocol", "extra", *RANKED_APART[1:]])["standing"]
+        cells = runs.groupby([*PAIRED_BY, "protocol", "extra", "assisted"])["standing"]
         ranks = cells.transform(lambda cell: reciprocal_ranks(cell.fillna(-np.inf)))
         return ranks.where(runs["standing"].notna())
     if not claim.between:
         return runs[claim.metric].astype(float)
     if claim.metric == "loss_rise":  # over all the seen lengths, whichever unseen ones count
         beyond = claim.model_copy(update={"metric": "unseen_loss"})
-        return _values(study, beyond, runs) - runs["seen_loss"]
+        return _values(beyond, runs) - runs["seen_loss"]
     (low, high), values = claim.between, []
-    for index in runs.index:
-        run, evaluation = study.records[index]
+    for run, evaluation in zip(runs["record"], runs["evaluation"], strict=True):
         scores = [score for score in evaluation.scores if low <= score.length <= high]
         values.append(means(run.seen_lengths, scores)[claim.metric])
     return pd.Series(values, runs.index, dtype=float)
 
 
-def _bounds(study: Study, claim: Claim, runs: pd.DataFrame) -> Bounds | None:
+def _measure(claim: Claim, runs: pd.DataFrame) -> Measure:
+    """The stated direction counts as better, and what is within the margin as level."""
+    measure = MEASURES.get(claim.metric, Measure(claim.metric))
     if claim.metric == "reach":
-        return 0, max(study.records[index][1].scores[-1].length for index in runs.index)
+        longest = max(each.scores[-1].length for each in runs["evaluation"])
+        measure = replace(measure, bounds=(0, longest))
     if claim.metric == "mrr":
-        return 1 / runs["variant"].nunique(), 1
-    return (0, 1) if claim.metric in ACCURACIES else None
+        measure = replace(measure, bounds=(1 / runs["variant"].nunique(), 1))
+    level_within = claim.margin or (0 if claim.relative else measure.level_within)
+    return replace(measure, level_within=level_within, lower_is_better=claim.direction == "lower")
 
 
 def _expected(runs: pd.DataFrame) -> Cells:
@@ -125,35 +119,27 @@ def _note_gap(
         found.unscored[Reason("no_metric", variant.label, claim.metric)].add(cell)
 
 
-def _pair_up(claim: Claim, runs: pd.DataFrame, bounds: Bounds | None, found: Evidence) -> None:
+def _pair_up(claim: Claim, runs: pd.DataFrame, found: Evidence) -> None:
     """Each variant of one side with each of the other, within one protocol."""
     cells = pd.MultiIndex.from_tuples(sorted(_expected(runs)), names=PAIRED_BY)
-    tasks = sorted(cells.unique("task_setting"))
-    families = list(runs.groupby("task_setting")["family"].first()[tasks])
     sides: dict[str, list[Key]] = defaultdict(list)
-    scores, has_learned = {}, {}
     for (side, variant), own in runs.set_index(PAIRED_BY).groupby(["side", "variant"]):
-        values = own["value"].reindex(cells)
-        for cell in cells[values.isna()]:
-            _note_gap(found, claim, variant, own, cell)
-        learned = own["learned"][own.index.isin(cells) & (own["metric"] == EXACT_MATCH)]
         sides[side].append(variant)
-        scores[side, variant] = values.unstack("task_setting")[tasks].to_numpy(float)
-        has_learned[side, variant] = bool(learned.fillna(False).all())
-    for first, second in product(sides["group"], sides["against"]):
-        a, b = ("group", first), ("against", second)
-        both_learned = has_learned[a] and has_learned[b]
-        found.pairs.append(
-            Pair((first, second), tasks, families, (scores[a], scores[b]), bounds, both_learned)
-        )
+        for cell in cells[own[claim.metric].reindex(cells).isna()]:
+            _note_gap(found, claim, variant, own, cell)
+    counted = runs[pd.MultiIndex.from_frame(runs[PAIRED_BY]).isin(cells)]
+    has_failed = ~counted["learned"].fillna(False) & (counted["metric"] == EXACT_MATCH)
+    found.unlearned |= set(counted["variant"][has_failed])
+    board = Board.of(counted, _measure(claim, runs))
+    found.pairs += product([board], sides["group"], sides["against"])
 
 
 def _described(rows: list[Flat], keys: list[str]) -> list[str]:
     return ["".join(f" with {k}={flat.format_setting(row, k)}" for k in keys) for row in rows]
 
 
-def _compare(study: Study, claim: Claim, found: Evidence) -> None:
-    runs, rows = found.runs.copy(), [study.settings[index] for index in found.runs.index]
+def _find_pairs(claim: Claim, found: Evidence) -> None:
+    runs, rows = found.runs.copy(), list(found.runs["settings"])
     shared, unequal = _keys_to_match(rows, list(runs["task_setting"]), claim)
     if unequal:
         found.remarks.append(Reason("sides_differ", ", ".join(unequal)))
@@ -165,12 +151,12 @@ def _compare(study: Study, claim: Claim, found: Evidence) -> None:
         claim_runs.format_selector({key: row.get(key) for key in getattr(claim, side)})
         for side, row in zip(runs["side"], rows, strict=True)
     ]
-    runs["value"] = _values(study, claim, runs).mask(runs["sees_later"])
+    runs[claim.metric] = _values(claim, runs).mask(runs["sees_later"])
     for protocol, alike in runs.groupby("protocol"):
         covered: dict[str, Cells] = defaultdict(set)  # for each name, where it has a rival
         for _, part in alike.groupby("extra"):
             if part["own"].any() and part["side"].nunique() == len(SIDES):
-                _pair_up(claim, part, _bounds(study, claim, part), found)
+                _pair_up(claim, part, found)
                 for name in set(part["name"]):
                     covered[name] |= _expected(part)
         for name in runs["name"].unique():
@@ -179,6 +165,9 @@ def _compare(study: Study, claim: Claim, found: Evidence) -> None:
                 found.missing[Reason("absent", f"{name}{protocol}")] |= lacking
             elif lacking and alike["side"].nunique() == len(SIDES):
                 found.missing[Reason("no_rival", name, ", ".join(extra))] |= lacking
+    has_values = runs.groupby("side")[claim.metric].count().all()
+    if not found.missing and not (found.pairs and has_values):
+        found.missing[Reason("no_pair", detail=claim.metric)] = set()
 
 
 def _task_setting(settings: Flat, tasks: list[Key]) -> Key:
@@ -197,7 +186,7 @@ def _gather(study: Study, stated: Stated) -> Evidence:
     elif runs["side"].nunique() < len(SIDES):
         found.missing[Reason("one_side")] |= found.cells
     else:
-        _compare(study, stated.claim, found)
+        _find_pairs(stated.claim, found)
     tasks = sorted({task for task, _ in found.cells})
     for entry in claim_runs.unfinished(study, stated):
         cell = _task_setting(entry.settings, tasks), entry.seed

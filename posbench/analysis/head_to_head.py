@@ -1,118 +1,88 @@
-"""Every variant against every rival, paired by task and seed."""
+"""Every variant against every rival on its board: over all their tasks, and on each."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from posbench.analysis import statistics
-from posbench.analysis.measures import EXACT_MATCH, FEWEST_SEEDS, LEVEL_WITHIN, LOSS
-from posbench.analysis.statistics import Estimate, Floats, Sample
-from posbench.analysis.study import RANKED_APART, Study
-from posbench.analysis.variants import Key
+from posbench.analysis.boards import Board
+from posbench.analysis.compare import compare
 
 COLUMNS = [
     *("variant", "against", "effect", "effect_low", "effect_high", "tasks_low", "tasks_high"),
-    *("wins", "losses", "verdict", "metric", "cells", "seeds", "families"),
-    *("holds_among_all", "seeds_to_settle", *RANKED_APART),
+    *("wins", "losses", "verdict", "metric", "cells", "seeds", "families", "seeds_to_settle"),
+    *("board", "role", "assisted", "retrieval"),
 ]
+BY_TASK = ["board", "task_setting", "variant", "against", *COLUMNS[2:5], "verdict"]
 OPPOSITE = {"better": "worse", "worse": "better"}
 
 
-@dataclass(frozen=True)
-class Scores:
-    """One metric of some rivals."""
-
-    metric: str
-    tables: dict[Key, Floats]  # (seeds, tasks) each, with NaN where there is none
-    families: np.ndarray  # of the tasks
-
-    @classmethod
-    def of(cls, runs: pd.DataFrame, metric: str) -> "Scores":
-        runs = runs[~runs["sees_later"]].dropna(subset=metric)
-        families = runs.groupby("task_setting")["family"].first()
-        seeds, tables = sorted(set(runs["seed"])), {}
-        for variant, own in runs.groupby("variant"):
-            table = own.pivot(index="seed", columns="task_setting", values=metric)
-            tables[variant] = table.reindex(index=seeds, columns=families.index).to_numpy(float)
-        return cls(metric, tables, families.to_numpy(str))
-
-
-def verdict(difference: Sample, is_loss: bool = False) -> str:
-    effect = difference.interval()
-    if difference.seeds >= FEWEST_SEEDS and round(abs(effect.mean), 10) < LEVEL_WITHIN:
-        return "level"
-    if not effect.excludes_zero:
-        return "unsettled"
-    return "better" if (effect.mean < 0 if is_loss else effect.mean > 0) else "worse"
-
-
-def _compared(scores: Scores, first: Key, second: Key) -> tuple[dict[str, Any], Sample] | None:
-    """On the tasks and seeds that both have."""
-    if first not in scores.tables or second not in scores.tables:
-        return None
-    a, b, is_loss = scores.tables[first], scores.tables[second], scores.metric == LOSS.unseen
-    is_shared = ~np.isnan(a - b)
-    if not is_shared.any():
-        return None
-    tasks = is_shared.any(axis=0)
-    a, b = (np.where(is_shared, each, np.nan)[:, tasks] for each in (a, b))
-    families = list(scores.families[tasks])
-    weights = statistics.family_weights(families)
-    sample = statistics.difference(a * weights, b * weights, None if is_loss else (0, 1))
-    effect, outcome = sample.interval(), verdict(sample, is_loss)
-    leads = np.round(b - a if is_loss else a - b, statistics.DECIMALS)
-    row = {
-        "variant": first,
-        "against": second,
-        "over_seeds": effect,
-        "over_families": statistics.over_families(a - b, families, weights, effect),
-        "wins": int((leads > 0).sum()),
-        "losses": int((leads < 0).sum()),
-        "verdict": outcome,
-        "metric": scores.metric,
-        "cells": int(is_shared.sum()),
-        "seeds": sample.seeds,
-        "families": len(set(families)),
-        "seeds_to_settle": statistics.seeds_to_settle(sample) if outcome == "unsettled" else None,
-    }
-    return row, sample
-
-
-def _negated(effect: Estimate) -> Estimate:
-    return Estimate(0 - effect.mean, 0 - effect.high, 0 - effect.low)
-
-
-def _both_ways(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    yield row | row["over_seeds"].columns("effect") | row["over_families"].columns("tasks")
-    yield {
-        **row,
-        **_negated(row["over_seeds"]).columns("effect"),
-        **_negated(row["over_families"]).columns("tasks"),
-        "variant": row["against"],
-        "against": row["variant"],
-        "wins": row["losses"],
-        "losses": row["wins"],
-        "verdict": OPPOSITE.get(row["verdict"], row["verdict"]),
+def board_columns(board: Board) -> dict[str, Any]:
+    first = board.runs.iloc[0]
+    return {
+        "board": board.name,
+        "role": first["role"],
+        "assisted": first["assisted"],
+        "retrieval": board.kind == "retrieval",
     }
 
 
-def table(study: Study) -> pd.DataFrame:
-    """By the study's measure. Two that share only text are compared by their unseen loss."""
-    rows: list[dict[str, Any]] = []
-    for apart, rivals in study.frame.groupby(RANKED_APART):
-        accuracies = Scores.of(rivals[rivals["metric"] == EXACT_MATCH], study.ranked_by)
-        losses = Scores.of(rivals[rivals["metric"] == LOSS], LOSS.unseen)
-        compared = []
-        for pair in combinations(sorted(set(rivals["variant"])), 2):
-            if found := _compared(accuracies, *pair) or _compared(losses, *pair):
-                compared.append(found)
-        holding = statistics.holding_together([sample for _, sample in compared])
-        for (row, _), holds in zip(compared, holding, strict=True):
-            row["holds_among_all"] = holds and row["verdict"] in OPPOSITE
-            rows += _both_ways(row | dict(zip(RANKED_APART, apart, strict=True)))
-    found = pd.DataFrame(rows, columns=COLUMNS).astype({"seeds_to_settle": "Int64"})
-    return found.sort_values([*RANKED_APART, "variant", "against"], ignore_index=True)
+def _rows(board: Board) -> Iterator[dict[str, Any]]:
+    shared = board_columns(board) | {"metric": board.measure.name}
+    for variant, against in combinations(board.scores, 2):
+        if found := compare(board, variant, against):
+            leads = found.leads
+            yield {
+                **shared,
+                **found.on_like_tasks.columns("tasks"),
+                **found.effect.columns("effect"),
+                "variant": variant,
+                "against": against,
+                "wins": (leads > 0).sum(),
+                "losses": (leads < 0).sum(),
+                "verdict": found.verdict,
+                "cells": np.isfinite(leads).sum(),
+                "seeds": found.sample.seeds,
+                "families": len(set(found.families)),
+                "seeds_to_settle": found.seeds_to_settle,
+            }
+
+
+def _mirrored(pairs: pd.DataFrame) -> pd.DataFrame:
+    """The same comparisons, as the other variant sees them."""
+    return pairs.assign(
+        variant=pairs["against"],
+        against=pairs["variant"],
+        effect=0 - pairs["effect"],
+        effect_low=0 - pairs["effect_high"],
+        effect_high=0 - pairs["effect_low"],
+        tasks_low=0 - pairs["tasks_high"],
+        tasks_high=0 - pairs["tasks_low"],
+        wins=pairs["losses"],
+        losses=pairs["wins"],
+        verdict=pairs["verdict"].replace(OPPOSITE),
+    )
+
+
+def table(boards: Sequence[Board]) -> pd.DataFrame:
+    pairs = pd.DataFrame([row for board in boards for row in _rows(board)], columns=COLUMNS)
+    both_ways = pd.concat([pairs, _mirrored(pairs)]).astype({"seeds_to_settle": "Int64"})
+    places = {board.name: place for place, board in enumerate(boards)}
+    by_name = both_ways.sort_values(["variant", "against"])
+    return by_name.sort_values(
+        "board", key=lambda names: names.map(places), kind="stable", ignore_index=True
+    )
+
+
+def by_task(boards: Sequence[Board]) -> pd.DataFrame:
+    """Each pair once, on each task of the boards that have several."""
+    rows = []
+    for board in boards:
+        for task in board.tasks if len(board.tasks) > 1 else []:
+            alone = board.on([task])
+            for pair in combinations(board.scores, 2):
+                if found := compare(alone, *pair):
+                    rows.append([board.name, task, *pair, *found.effect, found.verdict])
+    return pd.DataFrame(rows, columns=BY_TASK)

@@ -10,7 +10,6 @@ from posbench.records.guessing import with_guessing
 
 THRESHOLD = 0.9  # exact match at which a length counts as solved
 GENERALIZED = 0.5  # the score from which a run counts as generalizing
-LEVEL_WITHIN = 0.02  # a smaller gap in a score is never a win
 FEWEST_SEEDS = 3  # for an interval
 SPIKE = 0.5  # nats that a peak of the training loss must rise above the lowest so far
 

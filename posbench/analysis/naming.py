@@ -11,13 +11,10 @@ from posbench.records import About, digest, flat, versions
 from posbench.records.entries import Entry
 from posbench.records.flat import Flat
 
-TEST_KEYS = ("eval.lengths", "eval.test_set")
-
 
 class Names(NamedTuple):
     task: Key
     variant: Key
-    test: Key  # what tells its test from the others on this task
 
 
 def settings_of(entries: Sequence[Entry]) -> list[Flat]:
@@ -56,9 +53,7 @@ def _numbered(entries: Sequence[Entry], rows: Sequence[Flat]) -> list[Flat]:
 
 
 def _among(rows: Sequence[Flat]) -> list[Names]:
-    keys = variants.keys_of(rows)
-    tested = flat.differing(rows, [task for task, _ in keys], TEST_KEYS)
-    return [Names(*pair, Key.of("", row, tested)) for pair, row in zip(keys, rows, strict=True)]
+    return [Names(*pair) for pair in variants.keys_of(rows)]
 
 
 def _task_settings(row: Flat) -> frozenset[tuple[str, object]]:
@@ -94,10 +89,10 @@ def names(entries: Sequence[Entry], settings: Sequence[Flat]) -> list[Names]:
     named = dict(zip(main, _among(list(main.values())), strict=True))
     tasks = {_task_settings(main[place]): own.task for place, own in named.items()}
     usual = _shared_by_task(list(main.values()))
-    for place, (row, (task, variant, test)) in enumerate(zip(rows, found, strict=True)):
+    for place, (row, (task, variant)) in enumerate(zip(rows, found, strict=True)):
         if place not in main:
             task = tasks.get(_task_settings(row), task)
-            named[place] = Names(task, _beside(variant, row, usual.get(row["task"], {})), test)
+            named[place] = Names(task, _beside(variant, row, usual.get(row["task"], {})))
     return [named[place] for place in range(len(rows))]
 
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from posbench.analysis.measures import LOSS
-from posbench.analysis.study import CELL, RANKED_APART, Study
+from posbench.analysis.study import CELL, Study
 from posbench.analysis.variants import Key
 
 COLUMNS = [
@@ -23,7 +23,7 @@ def table(study: Study, summary: pd.DataFrame, names: dict[Key, str]) -> pd.Data
     scores = frame["unseen_loss"].where(frame["metric"] == LOSS, frame["unseen"])
     seeds = scores.groupby([frame[column] for column in CELL], sort=False)
     cells = summary.assign(
-        **frame[["role", "test", "retrieval", "sees_later"]],
+        **frame[["protocol", "sees_later"]],
         name=summary["variant"].map(names),
         metric=[metric.unseen for metric in frame["metric"][summary.index]],
         mean=seeds.transform("mean").round(10),
@@ -35,7 +35,7 @@ def table(study: Study, summary: pd.DataFrame, names: dict[Key, str]) -> pd.Data
     )
     merit = shown.where(cells["metric"] != LOSS.unseen, -shown)
     merit = merit.where((cells["seeds_scored"] == cells["seeds"]) & ~cells["sees_later"])
-    rivals = merit.groupby([cells[column] for column in ("task_setting", *RANKED_APART)])
+    rivals = merit.groupby([cells["task_setting"], cells["protocol"]])
     cells["best"] = (merit == rivals.transform("max")) & (merit > rivals.transform("min"))
     places = cells["variant"].map({variant: place for place, variant in enumerate(names)})
     columns = [*COLUMNS, "seeds_scored", *cells.columns.intersection(["faults"])]

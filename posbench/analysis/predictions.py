@@ -1,7 +1,6 @@
 """Of the pairs that a large model's table clearly separates, which are ordered alike here?"""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from itertools import permutations
 from math import log
@@ -44,8 +43,8 @@ def large_models() -> LargeModels:
 
 def _beside_large_models(study: Study) -> pd.DataFrame:
     """In the form of the `references` table."""
-    frame = study.main().frame
-    on_text = replace(study, frame=frame[frame["retrieval"] & ~frame["sees_later"]])
+    main = study.main()
+    on_text = references.with_sizes(main, main.frame["retrieval"] & ~main.frame["sees_later"])
     rows = [row for each in large_models().references for row in references.rows(on_text, each)]
     return pd.DataFrame(rows, columns=references.COLUMNS)
 

@@ -1,51 +1,49 @@
-"""The ranking: by score, in tiers, with the mean reciprocal rank beside it."""
+"""Each board's ranking: by its measure, in tiers, with the mean reciprocal rank beside it."""
 
-from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from posbench.analysis import statistics
-from posbench.analysis.measures import EXACT_MATCH
+from posbench.analysis.boards import MEASURES, Board
+from posbench.analysis.head_to_head import board_columns
 from posbench.analysis.scores import learning
-from posbench.analysis.statistics import Estimate
-from posbench.analysis.study import RANKED_APART, RANKED_BY, Study
+from posbench.analysis.statistics import DECIMALS
+from posbench.analysis.study import RANKED_BY, Study
 from posbench.analysis.variants import Key
 
-
-def scored_tasks(rivals: pd.DataFrame) -> list[Key]:
-    """Those that most variants ran on, so that a new entrant changes nobody's score."""
-    scored = rivals[rivals["metric"] == EXACT_MATCH].dropna(subset="score")
-    counts = Counter(
-        tuple(sorted(set(own))) for _, own in scored.groupby("variant")["task_setting"]
-    )
-    return list(max(counts, key=lambda tasks: (counts[tasks], len(tasks)), default=()))
+TEXT_MEASURES = ["unseen_loss", "seen_loss", "loss_rise"]
+COLUMNS = [
+    *("variant", "scheme", "assisted", "mrr", "mrr_low", "mrr_high", "board", "metric", "tier"),
+    *(name + end for name in RANKED_BY + TEXT_MEASURES for end in ("", "_low", "_high")),
+    *("tasks", "seeds", "runs", "runs_learned", "seen", "paper_mrr", "role", "retrieval"),
+]
 
 
-def _mean_over_families(runs: pd.DataFrame, tasks: list[Key], measure: str) -> Estimate:
-    """There is none for a variant that lacks a task, since the rest might flatter it."""
-    runs = runs[runs["task_setting"].isin(tasks)]
-    if not tasks or len(set(runs["task_setting"])) < len(tasks) or runs[measure].isna().any():
-        return Estimate()
-    table = runs.pivot(index="seed", columns="task_setting", values=measure)
-    families = runs.groupby("task_setting")["family"].first()[table.columns]
-    return statistics.score_estimate(table, list(families))
-
-
-def ranked_cells(rivals: pd.DataFrame) -> pd.DataFrame:
+def _ranked_cells(runs: pd.DataFrame) -> pd.DataFrame:
     """1/rank, a column per variant, in the (task, seed) cells that all of them have.
 
     While there is no such cell, the variants with the fewest scores are left out.
     """
-    rivals = rivals[~rivals["variant"].isin(rivals["variant"][rivals["sees_later"]])]
-    scores = rivals.pivot(index=["task_setting", "seed"], columns="variant", values="standing")
+    runs = runs[~runs["variant"].isin(runs["variant"][runs["sees_later"]])]
+    scores = runs.pivot(index=["task_setting", "seed"], columns="variant", values="standing")
     while not scores.empty and scores.dropna().empty:
         scores = scores.loc[:, scores.count() > scores.count().min()]
     scores = scores.dropna()
     if scores.empty:
         return pd.DataFrame(index=scores.index[:0])
     return pd.DataFrame(statistics.reciprocal_ranks(scores), scores.index, scores.columns)
+
+
+def _mean_ranks(runs: pd.DataFrame) -> dict[Key, dict[str, Any]]:
+    cells, found = _ranked_cells(runs), {}
+    for variant in cells:
+        ranks = cells[variant].unstack("task_setting")
+        mean = statistics.rank_estimate(ranks, (1 / len(cells.columns), 1))
+        found[variant] = mean.columns("mrr") | {"seeds": len(ranks), "tasks": len(ranks.columns)}
+    return found
 
 
 def _paper_figure(study: Study, variant: Key, is_only_variant: bool) -> float:
@@ -57,38 +55,9 @@ def _paper_figure(study: Study, variant: Key, is_only_variant: bool) -> float:
     return np.nan
 
 
-def _rows(study: Study, rivals: pd.DataFrame) -> list[dict[str, Any]]:
-    cells, tasks, rows = ranked_cells(rivals), scored_tasks(rivals), []
-    of_this_role = study.frame[study.frame["role"] == rivals["role"].iloc[0]]
-    variant_counts = of_this_role.groupby("scheme")["variant"].nunique()
-    for (variant, scheme), runs in rivals.groupby(["variant", "scheme"]):
-        first = runs.iloc[0]
-        ranks = cells[variant].unstack("task_setting") if variant in cells else pd.DataFrame()
-        bounds = 1 / max(1, len(cells.columns)), 1
-        mrr = statistics.rank_sample(ranks, bounds).interval().within(*bounds)
-        is_only_variant = first["role"] == "main" and variant_counts[scheme] == 1
-        row = {
-            "variant": variant,
-            "scheme": scheme,
-            "assisted": first["assisted"],
-            **mrr.columns("mrr"),
-            "test": first["test"],
-            "tasks": ranks.shape[1],
-            "seeds": ranks.shape[0],
-            **learning(runs),
-            "paper_mrr": _paper_figure(study, variant, is_only_variant),
-            "role": first["role"],
-            "retrieval": first["retrieval"],
-        }
-        for measure in RANKED_BY:
-            row |= _mean_over_families(runs, tasks, measure).columns(measure)
-        rows.append(row)
-    return rows
-
-
 def _tiers(best_first: list[Key], pairs: pd.DataFrame) -> list[int]:
     """A tier ends where its best variant beats all that follow."""
-    wins = pairs[(pairs["verdict"] == "better") & pairs["holds_among_all"]]
+    wins = pairs[pairs["verdict"] == "better"]
     beats = set(zip(wins["variant"], wins["against"], strict=True))
     tiers, tier, head = [], 1, 0
     for place in range(len(best_first)):
@@ -98,19 +67,31 @@ def _tiers(best_first: list[Key], pairs: pd.DataFrame) -> list[int]:
     return tiers
 
 
-def table(study: Study, head_to_head: pd.DataFrame) -> pd.DataFrame:
-    rows = [row for _, rivals in study.frame.groupby(RANKED_APART) for row in _rows(study, rivals)]
-    found = pd.DataFrame(rows).round(dict.fromkeys(["mrr", *RANKED_BY], 10))
-    order = [*RANKED_APART, study.ranked_by, "mrr", "variant"]
-    ascending = [column not in (study.ranked_by, "mrr") for column in order]
-    found = found.sort_values(order, ascending=ascending, ignore_index=True).assign(tier=None)
-    for _, rivals in found.dropna(subset=study.ranked_by).groupby(RANKED_APART):
-        pairs = head_to_head.merge(rivals[RANKED_APART].head(1))
-        found.loc[rivals.index, "tier"] = _tiers(list(rivals["variant"]), pairs)
-    return found.astype({"runs_learned": "Int64", "tier": "Int64"})
+def _of_board(study: Study, board: Board, pairs: pd.DataFrame) -> pd.DataFrame:
+    measure, is_text = board.measure, board.kind == "text"
+    names = TEXT_MEASURES if is_text else RANKED_BY
+    measured = [Board.of(board.runs, MEASURES[name]) for name in names]
+    mean_ranks = {} if is_text else _mean_ranks(board.runs)
+    variant_counts = board.runs.groupby("scheme")["variant"].nunique()
+    shared, rows = board_columns(board) | {"metric": measure.name}, []
+    for (variant, scheme), runs in board.runs.groupby(["variant", "scheme"]):
+        row = shared | {"variant": variant, "scheme": scheme, "runs": len(runs)}
+        for each in measured:
+            row |= each.mean(variant).columns(each.measure.name)
+        if not is_text:
+            is_only_variant = board.is_main and variant_counts[scheme] == 1
+            row["paper_mrr"] = _paper_figure(study, variant, is_only_variant)
+            row |= learning(runs) | mean_ranks.get(variant, {})
+        rows.append(row)
+    found = pd.DataFrame(rows, columns=COLUMNS).round(dict.fromkeys(["mrr", *names], DECIMALS))
+    ascending = [measure.lower_is_better, False, True]
+    found = found.sort_values([measure.name, "mrr", "variant"], ascending=ascending)
+    ranked = found["variant"][found[measure.name].notna()]
+    found["tier"] = pd.Series(_tiers(list(ranked), pairs), ranked.index, "Int64")
+    return found.astype(dict.fromkeys(["runs_learned", "tasks", "seeds"], "Int64"))
 
 
-def contested(ranking: pd.DataFrame) -> pd.DataFrame:
-    """The ranked variants that have a rival in their ranking."""
-    ranked = ranking.dropna(subset=["score", "mrr"], how="all")
-    return ranked[ranked.duplicated(RANKED_APART, keep=False)]
+def table(study: Study, boards: Sequence[Board], pairs: pd.DataFrame) -> pd.DataFrame:
+    """`pairs` is the head-to-head table."""
+    parts = [_of_board(study, board, pairs[pairs["board"] == board.name]) for board in boards]
+    return pd.concat(parts, ignore_index=True)

@@ -43,13 +43,21 @@ def _lengths(reference: Reference, trained: int) -> dict[str, Any]:
     return {"lengths": f"{low} to {high}", "times": np.nan}
 
 
+def with_sizes(study: Study, kept: pd.Series) -> Study:
+    """The current runs among those kept, ready for `rows`."""
+    frame = study.frame[kept]
+    frame = frame.assign(size=replace(study, frame=frame).sizes())
+    return replace(study, frame=frame[~frame["departs"] & ~frame["superseded"]])
+
+
 def rows(study: Study, reference: Reference) -> Iterator[dict[str, Any]]:
-    frame = study.frame.assign(size=study.sizes())
-    frame = frame[~frame["departs"] & ~frame["superseded"] & study.having(reference.where)]
+    frame = study.frame[study.having(reference.where)]
     for scheme, theirs in reference.scores.items():
         runs = frame[frame["scheme"].str.lower() == scheme.lower()]
         for _, seeds in runs.groupby(CELL, sort=False):
-            scores = np.array([_score(reference, *study.records[i]) for i in seeds.index])
+            scores = np.array(
+                [_score(reference, run.record, run.evaluation) for run in seeds.itertuples()]
+            )
             ours = estimate(scores, None if reference.metric == "perplexity" else (0, 1))
             is_judged = reference.tolerance and not np.isnan(ours.mean)
             is_near = round(abs(ours.mean - theirs), 10) <= (reference.tolerance or 0)
@@ -75,5 +83,6 @@ def table(study: Study) -> pd.DataFrame:
     found: list[dict[str, Any]] = []
     for reference, sweeps in stated.values():
         # Only the runs of the sweeps that state it, since another's may have another protocol.
-        found += rows(replace(study, frame=study.frame[study.listed_by(sweeps)]), reference)
+        is_listed = [bool(entry.sweeps & sweeps) for entry in study.frame["entry"]]
+        found += rows(with_sizes(study, pd.Series(is_listed, study.frame.index)), reference)
     return pd.DataFrame(found, columns=COLUMNS).astype({"tolerance": float, "matches": "boolean"})

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from posbench.analysis.measures import THRESHOLD
-from posbench.analysis.statistics import Estimate, estimate, score_estimate
+from posbench.analysis.statistics import Estimate, estimate
 from posbench.analysis.study import CELL, Study
 from posbench.records import RUN_ID
 
@@ -16,8 +16,8 @@ def by_depth(study: Study) -> pd.DataFrame:
     """The depth is the middle of the part of the row that the fact is in: 0 is the row's start."""
     rows = [
         (index, score.length, (part + 0.5) / len(score.by_depth), accuracy)
-        for index in study.frame.index
-        for score in study.records[index][1].scores
+        for index, evaluation in study.frame["evaluation"].items()
+        for score in evaluation.scores
         if score.by_depth
         for part, accuracy in enumerate(score.by_depth)
     ]
@@ -27,7 +27,7 @@ def by_depth(study: Study) -> pd.DataFrame:
     return table[[*names, *found, *extra]].assign(run_id=RUN_ID + table["run"])
 
 
-def _row(scores: pd.DataFrame, trained: int, longest: int, unlearned: set[str]) -> dict[str, Any]:
+def _row(scores: pd.DataFrame, trained: int, longest: int, learned: set[str]) -> dict[str, Any]:
     """A seed that diverged retrieves nothing, and has no loss."""
     scores = scores.assign(
         retrieved=scores["token_accuracy"].mask(scores["status"] == "diverged", 0)
@@ -37,14 +37,14 @@ def _row(scores: pd.DataFrame, trained: int, longest: int, unlearned: set[str]) 
         for name in ("text_loss", "retrieved")
     )
     rise, is_scored = loss[longest] - loss[trained], retrieved[longest].notna().all()
-    share = score_estimate(retrieved[[longest]], [""]) if is_scored else Estimate()
+    share = estimate(retrieved[longest], (0, 1)) if is_scored else Estimate()
     return {
         "length": longest,
         "seeds": len(rise),
         "seen_text_loss": loss[trained].mean(skipna=False),
         **estimate(rise).columns("loss_rise"),
         "seeds_keeping_loss": (rise <= KEPT_WITHIN).sum(),
-        "seeds_learned": len(set(retrieved.index) - unlearned),
+        "seeds_learned": len(learned.intersection(retrieved.index)),
         "seen_retrieved": retrieved[trained].mean(),
         **share.columns("retrieved"),
         "seeds_retrieving": (retrieved[longest] >= THRESHOLD).sum(),
@@ -56,17 +56,14 @@ def table(study: Study, by_length: pd.DataFrame) -> pd.DataFrame:
 
     Those that keep their loss in the mean come first, and within each part the best retrieval.
     """
-    with_facts = by_length.dropna(subset="text_loss")["task_setting"]
-    unsound = study.frame["variant"][study.frame["sees_later"]]
-    own = by_length[
-        by_length["task_setting"].isin(with_facts) & ~by_length["variant"].isin(unsound)
-    ]
+    frame = study.frame
+    own = by_length[by_length["run"].isin(frame["run"][frame["retrieval"] & ~frame["sees_later"]])]
     names, rows = ["task", "train_length", "task_setting", "variant", "scheme", "assisted"], []
-    unlearned = set(study.frame["run"][~study.frame["learned"].fillna(True)])
+    learned = set(study.frame["run"][study.frame["learned"].fillna(False)])
     for _, scores in own.groupby(CELL, sort=False):
         trained, longest = scores["train_length"].iloc[0], scores["length"].max()
         if longest > trained:
-            rows.append(dict(scores.iloc[0][names]) | _row(scores, trained, longest, unlearned))
+            rows.append(dict(scores.iloc[0][names]) | _row(scores, trained, longest, learned))
     if not rows:
         return pd.DataFrame(columns=names)
     found = pd.DataFrame(rows)

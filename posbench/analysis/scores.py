@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from posbench.analysis.measures import EXACT_MATCH, GENERALIZED, LOSS
-from posbench.analysis.statistics import Estimate, estimate, score_estimate
+from posbench.analysis.measures import GENERALIZED, LOSS
+from posbench.analysis.statistics import Estimate, estimate
 from posbench.analysis.study import CELL, DIVERGENCES, RANKED_BY, Study
 from posbench.records import RUN_ID
 
@@ -22,8 +22,8 @@ def by_length(study: Study) -> pd.DataFrame:
     scores = pd.DataFrame(
         [
             (index, score.length, *(getattr(score, column) for column in stored))
-            for index in study.frame.index
-            for score in study.records[index][1].scores
+            for index, evaluation in study.frame["evaluation"].items()
+            for score in evaluation.scores
         ],
         columns=["index", "length", *stored],
     ).astype(dict.fromkeys(stored[2:], float))
@@ -49,8 +49,8 @@ def lengths(study: Study, scores: pd.DataFrame) -> pd.DataFrame:
 def by_step(study: Study) -> pd.DataFrame:
     rows = [
         [index, point.step, *(getattr(point, column) for column in STEP_SCORES)]
-        for index in study.frame.index
-        for point in study.results.steps(study.records[index][1])
+        for index, evaluation in study.frame["evaluation"].items()
+        for point in study.results.steps(evaluation)
     ]
     steps = pd.DataFrame(rows, columns=["index", "step", *STEP_SCORES])
     extra = ["train_length", "task_setting", "scheme", "assisted", *study.added]
@@ -84,8 +84,6 @@ def _reach(seeds: pd.DataFrame) -> dict[str, Any]:
 
 def learning(runs: pd.DataFrame) -> dict[str, Any]:
     """What has to stand beside an unseen score for it to mean anything."""
-    if (is_ranked := runs["metric"] == EXACT_MATCH).any():
-        runs = runs[is_ranked]
     learned = runs["learned"].sum() if runs["learned"].notna().all() else pd.NA
     return {"runs": len(runs), "runs_learned": learned, "seen": runs["seen"].mean()}
 
@@ -118,7 +116,7 @@ def _further_estimates(seeds: pd.DataFrame) -> dict[str, Any]:
     row: dict[str, Any] = estimate(seeds["loss_rise"]).columns("loss_rise")
     for measure in RANKED_BY:
         has_all = seeds[measure].notna().all()
-        found = score_estimate(seeds[[measure]], [""]) if has_all else Estimate()
+        found = estimate(seeds[measure], (0, 1)) if has_all else Estimate()
         row |= found.columns(measure)
     return row | {"family": seeds["family"].iloc[0]}
 

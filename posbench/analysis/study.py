@@ -1,4 +1,12 @@
-"""Entries as one frame: a row for each that has a result, named and measured."""
+"""The one frame that every table comes from: a named and measured row for each finished entry.
+
+Beside its names and numbers, a row holds what they came from:
+
+    entry       the line of the comparison, with the sweeps that list it
+    settings    its dotted settings, with a tuned one as its grid
+    record      the run's record
+    evaluation  the evaluation's record
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,14 +26,15 @@ from posbench.records import results as stored
 from posbench.records.earlier import EARLIER_VALUES
 from posbench.records.entries import Entry, actual_settings
 from posbench.records.flat import Flat
-from posbench.records.guessing import family_of
+from posbench.records.guessing import boards_of, family_of
 from posbench.records.results import Results
+from posbench.records.run import BOARDS
 
 CELL = ["task_setting", "variant"]  # the rows that may be averaged: they differ only in the seed
-RANKED_APART = ["role", "assisted", "test", "retrieval"]  # runs are rivals only if alike in these
 RANKED_BY = ["score", "token_accuracy"]  # the measures that a report can rank by
 METRICS = [*RANKED_BY, "seen", "unseen", "seen_loss", "unseen_loss", "reach"]
 DIVERGENCES = ["divergence", "example_divergence"]
+ROLES = {"main": "", "rescored": "scored again", "trial": "trials"}  # in a board's name
 # Settings that the tables carry under a name of their own.
 OWN_COLUMNS = ("task", "task.train_length", "scheme", "positions", "eval.extension", "rotated")
 
@@ -33,10 +42,7 @@ OWN_COLUMNS = ("task", "task.train_length", "scheme", "positions", "eval.extensi
 @dataclass(frozen=True)
 class Study:
     results: Results
-    frame: pd.DataFrame  # its index is a place in the next three
-    entries: list[Entry]
-    settings: list[Flat]  # a tuned one as its grid
-    records: list[tuple[Run, Evaluation]]
+    frame: pd.DataFrame
     added: list[str]  # the further columns that the tables carry, such as a swept setting
     ranked_by: str = RANKED_BY[0]
     whole: "Study | None" = None  # what this was chosen from
@@ -44,33 +50,20 @@ class Study:
 
     def rows(self) -> list[Flat]:
         """The settings, in the frame's order."""
-        return [self.settings[index] for index in self.frame.index]
-
-    def _named(self, column: str, key: str, typed: Sequence[str]) -> pd.Series:
-        """Which rows have one of these names: in `column`, or else as their `key` or its label."""
-        names, keys = self.frame[column], self.frame[key]
-        forms = keys.map(lambda each: {str(each), each.label, each.title} - {""})
-        known, wanted = set(names).union(*forms), []
-        for text in typed:
-            # A comma parts names, unless it is within one, as in a list-valued setting.
-            for part in [text] if text in known else text.split(","):
-                if part.strip():
-                    wanted.append(choose(f"{column} in this report:", part.strip(), known))
-        others = set(wanted) - set(names)
-        return names.isin(wanted) | ~forms.map(others.isdisjoint).astype(bool) | (not wanted)
+        return list(self.frame["settings"])
 
     def only(self, schemes: Sequence[str], tasks: Sequence[str]) -> "Study":
         """Each name is a scheme's or a variant's, or a task's or a task setting's."""
         if not schemes and not tasks:
             return self
-        kept = self._named("scheme", "variant", schemes) & self._named(
-            "task", "task_setting", tasks
-        )
-        if not kept.any():
+        frame = self.frame
+        has_scheme = _is_named(frame["scheme"], frame["variant"], schemes)
+        has_task = _is_named(frame["task"], frame["task_setting"], tasks)
+        if not (has_scheme & has_task).any():
             raise BadInput("None of these schemes ran on any of these tasks.")
         flags = [word for text in schemes for word in ("--scheme", text)]
         flags += [word for text in tasks for word in ("--task", text)]
-        return replace(self, frame=self.frame[kept], whole=self, chosen=tuple(flags))
+        return replace(self, frame=frame[has_scheme & has_task], whole=self, chosen=tuple(flags))
 
     def by(self, measure: str) -> "Study":
         return replace(self, ranked_by=choose("measure to rank by:", measure, RANKED_BY))
@@ -85,11 +78,7 @@ class Study:
         return self.frame.drop_duplicates(CELL)
 
     def having(self, selector: dict[str, Any]) -> pd.Series:
-        return pd.Series([flat.matches(row, selector) for row in self.rows()], self.frame.index)
-
-    def listed_by(self, sweeps: set[str]) -> pd.Series:
-        listed = [bool(self.entries[index].sweeps & sweeps) for index in self.frame.index]
-        return pd.Series(listed, self.frame.index)
+        return self.frame["settings"].map(lambda row: flat.matches(row, selector)).astype(bool)
 
     def sizes(self) -> pd.Series:
         """Each row's size, such as "width=128", by the settings that vary on its task."""
@@ -103,86 +92,54 @@ class Study:
     def plain_runs(self) -> pd.DataFrame:
         """One row per run, named after its plainest evaluation."""
         frame = self.frame
-        unusual = frame.assign(
+        plainest_first = frame.assign(
             is_rescored=frame["role"] == "rescored",
             is_extended=frame["extension"] != "none",
-            has_own_test=frame["test"] != Key(""),
-        )
-        plainest = unusual.sort_values(["is_rescored", "is_extended", "has_own_test"])
-        return frame[frame.index.isin(plainest.drop_duplicates(["run", "training"]).index)]
+            has_own_test=~self.having(dict.fromkeys(flat.TEST, "default")),
+        ).sort_values(["is_rescored", "is_extended", "has_own_test"])
+        return frame[frame.index.isin(plainest_first.drop_duplicates(["run", "training"]).index)]
 
 
-def _varied_settings(rows: list[Flat]) -> list[str]:
-    """Those that differ between runs, and have no column of their own."""
-    varied = []
-    for key in flat.all_keys(rows):
-        # A class, a version or a pattern is worth a column only where one name has several.
-        is_implied = flat.is_mark(key) or key.startswith("scheme.pattern")
-        owner = key.partition(".")[0] if is_implied else ""
-        if key.startswith("train.from."):
-            owner = "train.from"
-        if key not in OWN_COLUMNS and flat.differing(rows, [r.get(owner) for r in rows], [key]):
-            varied.append(key)
-    return sorted(varied)
+def _is_named(names: pd.Series, keys: pd.Series, typed: Sequence[str]) -> pd.Series:
+    """Which rows `typed` chooses. `names` are their schemes or tasks, and `keys` the full forms."""
+    forms = keys.map(lambda key: {str(key), key.label, key.title} - {""})
+    known, wanted = set(names).union(*forms), set()
+    for text in typed:
+        # A comma parts names, unless it is within one, as in a list-valued setting.
+        parts = [text] if text in known else filter(str.strip, text.split(","))
+        wanted |= {choose(f"{names.name} in this report:", part.strip(), known) for part in parts}
+    if not wanted:
+        return pd.Series(True, names.index)
+    wanted_forms = wanted - set(names)
+    has_name = names.isin(wanted)
+    has_form = forms.map(lambda own: bool(own & wanted_forms))
+    return has_name | has_form
 
 
 def _divergences(results: Results, run: Run) -> dict[str, float | None]:
+    """The means over the layers, where `posbench eval --attention` measured them."""
     layers = {name: getattr(results.attention_of(run.run), name, None) for name in DIVERGENCES}
     return {name: fmean(values) if values else None for name, values in layers.items()}
 
 
 def _standing(run: Run, evaluation: Evaluation, unseen: float | None) -> float | None:
-    """What a run is ranked by. One that diverged takes the last place."""
+    """What gives a run its place in the mean reciprocal rank. One that diverged is last."""
     beyond = [score for score in evaluation.scores if score.length > run.seen_lengths[-1]]
     diverged = any(score.status == "diverged" for score in beyond)
     return -inf if diverged and metric_of(run) is EXACT_MATCH else unseen
 
 
-def _is_plain(settings: dict[str, Any]) -> bool:
-    return settings["extension"] == "none" and settings["test_set"] == "default"
-
-
-def _measures(entries: list[Entry], records: list[tuple[Run, Evaluation]]) -> list[dict[str, Any]]:
-    """Whether a run learned is settled by its fullest plain evaluation, the sweep's own first.
-
-    A plain evaluation of unseen lengths alone takes its seen scores from there too.
-    """
-
-    def fullness(place: int) -> tuple[bool, bool, int]:
-        evaluation, is_own = records[place][1], entries[place].role != "rescored"
-        return is_own, evaluation.default_lengths, evaluation.settings["examples"]
-
-    measured = [measure(*pair) for pair in records]
-    fullest: dict[str, dict[str, Any]] = {}
-    for place in sorted(range(len(records)), key=fullness):
-        run, evaluation = records[place]
-        if _is_plain(evaluation.settings) and measured[place]["seen_loss"] is not None:
-            fullest[run.run] = dict(measured[place])
-    for (run, evaluation), measures in zip(records, measured, strict=True):
-        if (settled := fullest.get(run.run)) is None:
-            continue
-        if settled["learned"] is not None:
-            measures["learned"] = settled["learned"]
-        if _is_plain(evaluation.settings) and measures["seen_loss"] is None:
-            measures |= {key: settled[key] for key in ("seen", "seen_loss")}
-    return measured
-
-
-def _is_retrieval(records: list[tuple[Run, Evaluation]], frame: pd.DataFrame) -> pd.Series:
-    """Whether each row's task is one of facts in text. A run that diverged does not tell."""
-    with_facts = {run.run for run, each in records if any(s.by_depth for s in each.scores)}
-    return frame["task"].isin(frame["task"][frame["run"].isin(with_facts)])
-
-
-def _row(entry: Entry, names: naming.Names, run: Run) -> dict[str, Any]:
+def _row(results: Results, entry: Entry, run: Run, evaluation: Evaluation) -> dict[str, Any]:
+    measures = measure(run, evaluation)
     return {
+        "entry": entry,
+        "record": run,
+        "evaluation": evaluation,
         "run": run.run,
         "task": entry.settings["task"],
         "train_length": entry.settings["task.train_length"],
-        "task_setting": names.task,
-        "variant": names.variant,
-        "test": names.test,
         "family": family_of(run),
+        **{board: board in boards_of(run) for board in BOARDS},  # whether it counts there
         "scheme": entry.settings["scheme"],
         "positions": entry.settings["positions"],
         "extension": entry.settings["eval.extension"],
@@ -199,44 +156,105 @@ def _row(entry: Entry, names: naming.Names, run: Run) -> dict[str, Any]:
         "faults": "; ".join(run.faults.values()) or None,
         "sees_later": SEES_LATER in run.faults,
         "seconds": run.seconds,
+        "standing": _standing(run, evaluation, measures["unseen"]),
+        **measures,
         **run.cost.model_dump(),
+        **_divergences(results, run),
     }
 
 
+def _is_plain(evaluation: Evaluation) -> bool:
+    settings = evaluation.settings
+    return settings["extension"] == "none" and settings["test_set"] == "default"
+
+
+def _with_seen_scores(frame: pd.DataFrame) -> pd.DataFrame:
+    """Whether a run learned is settled once, by its fullest plain evaluation.
+
+    A plain evaluation of unseen lengths alone takes its seen scores from there too.
+    """
+    is_plain, has_seen = frame["evaluation"].map(_is_plain), frame["seen_loss"].notna()
+    candidates = frame.assign(
+        is_own=frame["role"] != "rescored",
+        has_default_lengths=[each.default_lengths for each in frame["evaluation"]],
+        examples=[each.settings["examples"] for each in frame["evaluation"]],
+    )[is_plain & has_seen]
+    fullest_last = candidates.sort_values(["is_own", "has_default_lengths", "examples"])
+    fullest = fullest_last.drop_duplicates("run", keep="last").set_index("run")
+    settled = fullest.reindex(frame["run"]).set_index(frame.index)
+    borrows = is_plain & ~has_seen
+    return frame.assign(
+        learned=settled["learned"].fillna(frame["learned"]),
+        seen=frame["seen"].mask(borrows, settled["seen"]),
+        seen_loss=frame["seen_loss"].mask(borrows, settled["seen_loss"]),
+    )
+
+
+def _protocol(role: str, variant: Key) -> str:
+    """What sets a run's board apart from the plain one, such as "trials, steps=2"."""
+    budget_and_test = Key.of("", dict(variant.settings), [*flat.BUDGET, *flat.TEST])
+    parts = [ROLES[role], "task-assisted" if variant.is_assisted else "", str(budget_and_test)]
+    return ", ".join(filter(None, parts))
+
+
+def _with_names(frame: pd.DataFrame, results: Results) -> pd.DataFrame:
+    entries = list(frame["entry"])
+    settings = naming.settings_of(entries)
+    names = naming.names(entries, settings)
+    variants = [
+        replace(each.variant, is_assisted=is_assisted)
+        for each, is_assisted in zip(names, frame["assisted"], strict=True)
+    ]
+    return frame.assign(
+        settings=settings,
+        protocol=list(map(_protocol, frame["role"], variants)),
+        task_setting=[each.task for each in names],
+        variant=naming.with_labels(variants, results.about),
+    )
+
+
+def _varied_settings(frame: pd.DataFrame) -> pd.DataFrame:
+    """A column for each setting that differs between runs, and has no column of its own."""
+    rows = list(map(actual_settings, frame["record"], frame["evaluation"]))
+    columns = {}
+    for key in sorted(set(flat.all_keys(rows)) - set(OWN_COLUMNS)):
+        # A class, a version, a pattern or a parent's setting follows from a name. So it is
+        # worth a column only where it differs between runs of that name.
+        if key.startswith("train.from."):
+            names = [row.get("train.from") for row in rows]
+        elif flat.is_mark(key) or key.startswith("scheme.pattern"):
+            names = [row.get(key.partition(".")[0]) for row in rows]
+        else:
+            names = [None] * len(rows)
+        if flat.differing(rows, names, [key]):
+            columns[key] = [row.get(key, EARLIER_VALUES.get(key)) for row in rows]
+    return pd.DataFrame(columns, frame.index, dtype=object)
+
+
 def build(results: Results, with_superseded: bool = False) -> Study:
-    entries, records = [], []
-    for entry in sorted(results.entries, key=lambda e: (e.run or "", e.settings_digest)):
-        if (result := results.result(entry)) and (with_superseded or not entry.is_superseded):
-            entries.append(entry)
-            records.append(result)
-    settings, rows = naming.settings_of(entries), []
-    described = entries, naming.names(entries, settings), records, _measures(entries, records)
-    for entry, names, (run, evaluation), measures in zip(*described, strict=True):
-        standing = {"standing": _standing(run, evaluation, measures["unseen"])}
-        rows.append(_row(entry, names, run) | _divergences(results, run) | measures | standing)
+    rows = []
+    for entry in sorted(results.entries, key=lambda each: (each.run or "", each.settings_digest)):
+        result = results.result(entry)
+        if result and (with_superseded or not entry.is_superseded):
+            rows.append(_row(results, entry, *result))
     frame = pd.DataFrame(rows).astype(dict.fromkeys([*METRICS, "standing", *DIVERGENCES], float))
     frame = frame.astype({"learned": "boolean", "reach_capped": "boolean"})
-    frame["retrieval"] = _is_retrieval(records, frame)
+    frame = _with_names(_with_seen_scores(frame), results)
     frame["loss_rise"] = frame["unseen_loss"] - frame["seen_loss"]
-    # A check may catch it on some seeds alone.
+    # A check may catch a scheme that sees later tokens on some seeds alone.
     frame["sees_later"] = frame.groupby(CELL, sort=False)["sees_later"].transform("any")
-    for column in ("standing", *RANKED_BY):
-        frame[column] = frame[column].mask(frame["sees_later"])
-    frame["variant"] = naming.with_labels(list(frame["variant"]), results.about)
+    frame.loc[frame["sees_later"], ["standing", *RANKED_BY]] = float("nan")
 
-    actual = [actual_settings(*pair) for pair in records]
-    added = _varied_settings(actual)
-    values = [[row.get(key, EARLIER_VALUES.get(key)) for key in added] for row in actual]
-    frame = frame.join(pd.DataFrame(values, columns=added, dtype=object))
-    is_telling = {
+    varied = _varied_settings(frame)
+    is_unusual = {
         "parent": frame["parent"].notna(),
         "faults": frame["faults"].notna(),
         "role": frame["role"] != "main",
         "superseded": frame["superseded"],
     }
-    added += [column for column, tells in is_telling.items() if tells.any()]
+    added = [*varied, *(column for column, rows in is_unusual.items() if rows.any())]
     order = ["task", "train_length", "task_setting", "role", "assisted", "variant", "seed"]
-    return Study(results, frame.sort_values(order), entries, settings, records, added)
+    return Study(results, frame.join(varied).sort_values(order), added)
 
 
 def load(folders: list[Path], with_superseded: bool = False) -> Study:

@@ -49,8 +49,8 @@ def table(study: Study) -> pd.DataFrame:
     """A choice that was made for every task stands once, under the tasks of its trials."""
     rows = []
     pooled: list[tuple[Key, Search]] = []
-    for index, names in study.plain_runs().drop_duplicates(CELL)[NAMES].iterrows():
-        search = study.entries[index].search
+    for _, row in study.plain_runs().drop_duplicates(CELL).iterrows():
+        search, names = row["entry"].search, dict(row[NAMES])
         if not search or (names["variant"], search) in pooled:
             continue
         if pool := search.pool:

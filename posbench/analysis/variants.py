@@ -24,6 +24,7 @@ class Key:
     suffix: str = field(default="", compare=False)  # where two keys would be shown alike
     title: str = field(default="", compare=False)  # its scheme's label
     full_label: str = field(default="", compare=False)  # where another has its usual one
+    is_assisted: bool = field(default=False, compare=False)  # by ids that encode the task
 
     @classmethod
     def of(cls, name: str, row: Flat, keys: Iterable[str]) -> "Key":
@@ -42,7 +43,8 @@ class Key:
     @cached_property
     def label(self) -> str:
         """For readers."""
-        return self.full_label or usual(self.title or self.name, dict(self.settings))
+        label = self.full_label or usual(self.title or self.name, dict(self.settings))
+        return f"{label} (task-assisted)" if self.is_assisted else label
 
     @cached_property
     def _shown(self) -> str:

@@ -1,6 +1,5 @@
 """The verdict on each claim, and how it fares with more seeds, fewer tasks and other settings."""
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,21 +9,12 @@ import numpy as np
 import pandas as pd
 
 from posbench.analysis import claim_runs, evidence
+from posbench.analysis.boards import Board
 from posbench.analysis.claim_runs import Stated
-from posbench.analysis.evidence import ACCURACIES, Evidence, Pair, Reason
-from posbench.analysis.measures import FEWEST_SEEDS, LEVEL_WITHIN
-from posbench.analysis.statistics import (
-    LEVEL,
-    MOST_SEEDS,
-    Estimate,
-    Floats,
-    Sample,
-    difference,
-    family_weights,
-    over_families,
-    rank_difference,
-    verdict,
-)
+from posbench.analysis.compare import Comparison, compare, fewest_seeds
+from posbench.analysis.evidence import Evidence, Reason
+from posbench.analysis.measures import FEWEST_SEEDS
+from posbench.analysis.statistics import DECIMALS
 from posbench.analysis.study import Study
 from posbench.analysis.variants import Key
 from posbench.config.claims import Claim
@@ -51,119 +41,83 @@ COUNTS = [
     *("seeds", "cells", "cells_expected", "seeds_needed"),
     *("settings", "settings_held", "claim_number"),
 ]
-
-Samples = list[tuple[Pair, Sample]]
-
-
-def _weights(claim: Claim, families: list[str]) -> Floats:
-    """The score weighs families equally, and every other metric weighs tasks equally."""
-    return family_weights(families) if claim.metric == "score" else np.ones(len(families))
+# A claim's board counts the stated direction as better.
+OF_A_DIRECTION = {"better": "supported", "worse": "contradicted"}
+# Any one pair can contradict a claim, and support takes them all.
+WORST_FIRST = ("contradicted", "inconclusive", "supported")
 
 
-def _without(pair: Pair, task: str) -> Pair:
-    kept = [place for place, each in enumerate(pair.tasks) if each.name != task]
-    return replace(
-        pair,
-        tasks=[pair.tasks[place] for place in kept],
-        families=[pair.families[place] for place in kept],
-        scores=(pair.scores[0][:, kept], pair.scores[1][:, kept]),
-    )
+def _relative(board: Board, against: Key) -> Board:
+    """With each score as a share of the mean of `against` on its task."""
+    base = pd.DataFrame(board.scores[against]).mean().to_numpy()
+    if not base.all():
+        return board.on([])
+    bounds = board.measure.bounds and (0, board.measure.bounds[1] / base.mean())
+    scores = {variant: own / base for variant, own in board.scores.items()}
+    return replace(board, scores=scores, measure=replace(board.measure, bounds=bounds))
 
 
-def _base(pair: Pair, claim: Claim) -> Floats:
-    """For each task, what the effect is a share of."""
-    means = pd.DataFrame(pair.scores[1]).mean().to_numpy()
-    return means if claim.relative else np.ones(len(means))
+def _compared(claim: Claim, found: Evidence, without: str = "") -> list[Comparison]:
+    """`without` names a task to leave out."""
+    pairs = []
+    for board, variant, against in found.pairs:
+        own = board.on([task for task in board.tasks if task.name != without])
+        pairs.append(compare(_relative(own, against) if claim.relative else own, variant, against))
+    return list(filter(None, pairs))
 
 
-def _sample(pair: Pair, claim: Claim) -> Sample:
-    if not pair.tasks or not (base := _base(pair, claim)).all():
-        return Sample()
-    a, b = (scores * _weights(claim, pair.families) for scores in pair.scores)
-    found = (rank_difference if claim.metric == "mrr" else difference)(a, b, pair.bounds)
-    if not claim.relative or not found.seeds:
-        return found
-    shares = difference(a / base, b / base)
-    room = (found.room[0] / base.mean(), found.room[1] / base.mean())
-    return found._replace(mean=shares.mean, spread=shares.spread, room=room)
-
-
-def _is_level(claim: Claim, effect: float) -> bool:
-    """Whether it is a gap in accuracy that is too small to be a win."""
-    is_absolute_lead = claim.direction and claim.metric in ACCURACIES and not claim.relative
-    return bool(is_absolute_lead) and round(abs(effect), 10) < LEVEL_WITHIN
-
-
-def _slack(effect: Estimate, claim: Claim) -> float:
-    """How comfortably the claim holds; the pair with the least is the one reported."""
-    low, high = (effect.mean if np.isnan(end) else end for end in (effect.low, effect.high))
-    if claim.margin:
-        return claim.margin - max(-low, high)
-    return low if claim.direction == "higher" else -high
-
-
-def _pair_verdict(claim: Claim, pair: Pair, effect: Estimate) -> str:
-    """Two variants that did not learn the task are not shown to be equivalent."""
-    if (claim.margin and not pair.all_learned) or _is_level(claim, effect.mean):
+def _on_one_pair(claim: Claim, found: Evidence, pair: Comparison) -> str:
+    if not claim.margin:
+        return OF_A_DIRECTION.get(pair.verdict, "inconclusive")
+    if found.unlearned & {pair.variant, pair.against}:  # two failures are not equivalent
         return "inconclusive"
-    return verdict(effect, claim.direction, claim.margin)
+    if pair.verdict == "level":  # a claim's board counts what is within its margin as level
+        return "supported"
+    is_outside = pair.effect.low > claim.margin or pair.effect.high < -claim.margin
+    return "contradicted" if is_outside else "inconclusive"
 
 
-def _decide(claim: Claim, samples: Samples, seeds: int = 0) -> tuple[str, Pair, Sample]:
-    """The verdict and the pair that it rests on; with `seeds`, as it would be with that many."""
+def _deciding(claim: Claim, found: Evidence, pairs: list[Comparison]) -> Comparison:
+    """The least favourable pair. Its verdict is the claim's."""
 
-    def having(outcome: str, level: float) -> Samples:
-        return [
-            (pair, sample)
-            for pair, sample in samples
-            if _pair_verdict(claim, pair, sample.interval(level, max(seeds, sample.seeds)))
-            == outcome
-        ]
+    def favour(pair: Comparison) -> tuple[int, float]:
+        mean, *ends = pair.effect
+        low, high = (mean if np.isnan(end) else end for end in ends)
+        slack = {"higher": low, "lower": -high, None: -max(-low, high)}[claim.direction]
+        return WORST_FIRST.index(_on_one_pair(claim, found, pair)), slack
 
-    # Support needs every pair, so each stays at 95%. Any one pair can contradict, so the level
-    # for that is raised by Bonferroni's rule.
-    against = having("contradicted", 1 - (1 - LEVEL) / len(samples))
-    pair, sample = min(against or samples, key=lambda each: _slack(each[1].interval(), claim))
-    if against:
-        return "contradicted", pair, sample
-    is_supported = len(having("supported", LEVEL)) == len(samples)
-    return "supported" if is_supported else "inconclusive", pair, sample
+    return min(pairs, key=favour)
 
 
-def _samples(claim: Claim, pairs: list[Pair]) -> Samples:
-    samples = [(pair, _sample(pair, claim)) for pair in pairs]
-    return [(pair, sample) for pair, sample in samples if sample.seeds]
-
-
-def _outcome(claim: Claim, samples: Samples) -> dict[str, Any]:
-    outcome, pair, sample = _decide(claim, samples)
-    effect, (a, b) = sample.interval(), pair.scores
-    differences, weights = (a - b) / _base(pair, claim), _weights(claim, pair.families)
+def _outcome(claim: Claim, found: Evidence, pairs: list[Comparison]) -> dict[str, Any]:
+    pair = _deciding(claim, found, pairs)
     return {
-        "verdict": outcome,
-        **effect.columns("effect"),
-        **over_families(differences, pair.families, weights, effect).columns("tasks"),
-        "variant": pair.names[0],
-        "against": pair.names[1],
-        "compared": "{} vs {}".format(*pair.names),
-        "seeds": sample.seeds,
+        "verdict": _on_one_pair(claim, found, pair),
+        **pair.on_like_tasks.columns("tasks"),
+        **pair.effect.columns("effect"),
+        "variant": pair.variant,
+        "against": pair.against,
+        "compared": f"{pair.variant} vs {pair.against}",
+        "seeds": pair.sample.seeds,
     }
 
 
-def _seeds_needed(claim: Claim, samples: Samples) -> int | None:
-    counts = range(min(sample.seeds for _, sample in samples) + 1, MOST_SEEDS)
-    place = bisect_left(counts, True, key=lambda n: _decide(claim, samples, n)[0] != "inconclusive")
-    return counts[place] if place < len(counts) else None
+def _seeds_needed(claim: Claim, found: Evidence, pairs: list[Comparison]) -> int | None:
+    def are_enough(seeds: int) -> bool:
+        with_more = [replace(pair, sample=pair.sample.with_seeds(seeds)) for pair in pairs]
+        return _on_one_pair(claim, found, _deciding(claim, found, with_more)) != "inconclusive"
+
+    return fewest_seeds(min(pair.sample.seeds for pair in pairs), are_enough)
 
 
-def _why_inconclusive(claim: Claim, samples: Samples, seeds: int, effect: float) -> list[Reason]:
-    if claim.margin and not all(pair.all_learned for pair, _ in samples):
+def _why_inconclusive(claim: Claim, found: Evidence, pair: Comparison) -> list[Reason]:
+    if claim.margin and found.unlearned:
         return [Reason("not_learned")]
-    if seeds < FEWEST_SEEDS:
+    if pair.sample.seeds < FEWEST_SEEDS:
         return [Reason("few_seeds")]
-    if _is_level(claim, effect):
-        return [Reason("level")]
-    if any(np.isnan(sample.interval().low) for _, sample in samples):
+    if pair.verdict == "level":
+        return [Reason("level", f"{pair.measure.level_within:g}")]
+    if np.isnan(pair.effect.low):
         return [Reason("identical_seeds")]
     return []
 
@@ -171,63 +125,58 @@ def _why_inconclusive(claim: Claim, samples: Samples, seeds: int, effect: float)
 def _judged(claim: Claim, found: Evidence) -> dict[str, Any]:
     """`why` maps each reason to the cells that it concerns."""
     row = {"cells": len(found.complete), "cells_expected": len(found.cells), "compared": ""}
-    samples = _samples(claim, found.pairs)
-    if found.missing or not samples:
-        why = found.missing or {Reason("no_pair", detail=claim.metric): set()}
-        return row | {"verdict": "not_tested", "why": why}
-    if found.unscored or len(samples) < len(found.pairs):
+    if found.missing:
+        return row | {"verdict": "not_tested", "why": found.missing}
+    pairs = _compared(claim, found)
+    if found.unscored or len(pairs) < len(found.pairs):
         return row | {"verdict": "inconclusive", "why": found.unscored or {Reason("zero"): set()}}
-    outcome, reasons = _outcome(claim, samples), found.remarks
+    outcome, reasons = _outcome(claim, found, pairs), found.remarks
     if outcome["verdict"] == "inconclusive":
-        outcome["seeds_needed"] = _seeds_needed(claim, samples)
-        reasons = _why_inconclusive(claim, samples, outcome["seeds"], outcome["effect"]) + reasons
+        outcome["seeds_needed"] = _seeds_needed(claim, found, pairs)
+        reasons = _why_inconclusive(claim, found, _deciding(claim, found, pairs)) + reasons
     return row | outcome | {"why": {reason: set() for reason in reasons}}
 
 
-def _each_pair(claim: Claim, pairs: list[Pair]) -> Iterator[dict[str, Any]]:
+def _each_pair(claim: Claim, found: Evidence) -> Iterator[dict[str, Any]]:
     """The verdict that each would get as a claim of its own. The task is named if there is one."""
-    samples = _samples(claim, pairs)
-    _, deciding, _ = _decide(claim, samples)
-    for pair, sample in samples:
-        yield _outcome(claim, [(pair, sample)]) | {
+    pairs = _compared(claim, found)
+    deciding = _deciding(claim, found, pairs)
+    for pair in pairs:
+        yield _outcome(claim, found, [pair]) | {
             "decides": pair is deciding,
             "task_setting": pair.tasks[0] if len(pair.tasks) == 1 else Key(""),
         }
 
 
-def _lead_rests_on(claim: Claim, pairs: list[Pair]) -> str:
+def _lead_rests_on(claim: Claim, found: Evidence) -> str:
     """The fewest tasks without which a rival leads, if the claim's side leads every one now."""
-    sign, fewest = (1 if claim.direction == "higher" else -1), []
-    if claim.margin or any(sign * sample.mean <= 0 for _, sample in _samples(claim, pairs)):
-        return ""
-    for pair in pairs:
-        (a, b), tasks = pair.scores, np.array([task.name for task in pair.tasks])
-        leads = sign * np.nanmean(a - b, axis=0)
-        names = sorted(sorted(set(tasks)), key=lambda name: -leads[tasks == name].sum())
-        leads *= _weights(claim, pair.families) / _base(pair, claim)
-        for count in range(1, len(names)):
-            if (rest := leads[~np.isin(tasks, names[:count])].mean()) < 0:
-                fewest.append((count, rest, sorted(names[:count]), pair.names[1]))
+    fewest = []
+    for pair in [] if claim.margin else _compared(claim, found):
+        tasks, means = [task.name for task in pair.tasks], np.nanmean(pair.leads, axis=0)
+        leads = pd.Series(means * pair.sample.weights).groupby(tasks).sum()
+        if leads.sum().round(DECIMALS) <= 0:
+            return ""
+        largest_first = leads.sort_values(ascending=False)
+        for count in range(1, len(leads)):
+            if (rest := largest_first.iloc[count:].sum()) < 0:
+                fewest.append((count, rest, sorted(largest_first.index[:count]), pair.against))
     if not fewest:
         return ""
     _, _, names, rival = min(fewest)
     return f"{', '.join(names)} (against {rival.label})"
 
 
-def _without_each_task(claim: Claim, pairs: list[Pair]) -> list[dict[str, Any]]:
-    names = sorted({task.name for pair in pairs for task in pair.tasks})
-    if len(names) < 2:
-        return []
-    rows = []
-    for name in names:
-        samples = _samples(claim, [_without(pair, name) for pair in pairs])
-        rows.append({"without": name} | _outcome(claim, samples))
-    return rows
+def _without_each_task(claim: Claim, found: Evidence) -> list[dict[str, Any]]:
+    names = sorted({task.name for task, _ in found.cells})
+    return [
+        {"without": name} | _outcome(claim, found, _compared(claim, found, name))
+        for name in (names if len(names) > 1 else [])
+    ]
 
 
-def _varied_settings(study: Study, claim: Claim, runs: pd.DataFrame) -> list[dict[str, Any]]:
+def _varied_settings(claim: Claim, runs: pd.DataFrame) -> list[dict[str, Any]]:
     """Each combination of the settings that the sweeps vary for both sides, the scheme aside."""
-    rows = [study.settings[index] for index in runs.index]
+    rows = list(runs["settings"])
     method_keys = ["task", *flat.all_keys(rows, "scheme"), *claim.group, *claim.against]
     methods = [tuple(map(row.get, method_keys)) for row in rows]
     keys = flat.all_keys(rows, "task", "positions", *flat.PROTOCOL)
@@ -246,7 +195,7 @@ def _varied_settings(study: Study, claim: Claim, runs: pd.DataFrame) -> list[dic
 def _under_each_setting(study: Study, stated: Stated) -> Iterator[dict[str, Any]]:
     """Here the tries under other settings count too."""
     claim, stated = stated.claim, replace(stated, with_departures=True)
-    for values in _varied_settings(study, claim, claim_runs.select(study, stated)[0]):
+    for values in _varied_settings(claim, claim_runs.select(study, stated)[0]):
         narrower = claim.model_copy(update={"where": claim.where | values})
         yield {
             "setting": " ".join(values),
@@ -260,19 +209,20 @@ def _rows(study: Study, stated: Stated) -> dict[str, list[dict[str, Any]]]:
     claim, found = stated.claim, evidence.gather(study, stated)
     metric: str = claim.metric
     if claim.between:
-        metric += " at {}-{}".format(*claim.between)
+        low, high = claim.between
+        metric += f" at length {low}" if low == high else f" at lengths {low} to {high}"
     row = _judged(claim, found) | {
         "metric": f"{metric} (relative)" if claim.relative else metric,
         "test": f"within {claim.margin:g}" if claim.margin else claim.direction,
         "source": claim.source,
     }
-    pairs = list(_each_pair(claim, found.pairs)) if row["compared"] else []
-    left_out = _without_each_task(claim, found.pairs) if row["compared"] else []
+    pairs = list(_each_pair(claim, found)) if row["compared"] else []
+    left_out = _without_each_task(claim, found) if row["compared"] else []
     if left_out:
         changed = [each for each in left_out if each["verdict"] != row["verdict"]]
         row["survives"] = not changed
         row["changes_without"] = ", ".join(f"{c['without']} ({c['verdict']})" for c in changed)
-        row["lead_rests_on"] = _lead_rests_on(claim, found.pairs)
+        row["lead_rests_on"] = _lead_rests_on(claim, found)
     varied = list(_under_each_setting(study, stated))
     if varied:
         row["settings"] = len(varied)

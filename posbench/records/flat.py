@@ -16,6 +16,7 @@ BUDGET = (
     *("train.steps", "model.width", "model.layers", "train.batch_size"),
     *("model.heads", "model.head_size", "model.mlp_ratio"),
 )
+TEST = ("eval.lengths", "eval.test_set")  # what a run is scored on
 # Each scheme may have its own value of these: they cost nothing, and no one value suits all.
 PER_SCHEME_KEYS = (
     "train.lr",

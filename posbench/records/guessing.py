@@ -1,4 +1,4 @@
-"""The guessing levels and the family of a run's task, also for records that lack them."""
+"""The guessing levels, family and boards of a run's task, also for records that lack them."""
 
 import inspect
 from pkgutil import resolve_name
@@ -29,6 +29,14 @@ FAMILIES = {  # of the built-in tasks, by name
 def family_of(run: Run) -> str:
     name = run.settings["task"]["_name_"]
     return run.family or FAMILIES.get(name, name)
+
+
+def boards_of(run: Run) -> list[str]:
+    if run.boards:
+        return run.boards
+    if run.settings["task"]["_class_"] == "Needle":
+        return ["text", "retrieval"]
+    return ["text"] if run.language_model else ["algorithms"]
 
 
 def _levels_before_format_4(run: Run, lengths: list[int], test_set: str) -> list[float | None]:

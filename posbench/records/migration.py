@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from posbench.records import FORMAT, Evaluation, Run, Search, Sweep, digest, flat, privacy
+from posbench.records import FORMAT, Evaluation, Run, Search, Sweep, digest, flat, privacy, trials
 from posbench.records.entries import Entry, entries_of, entry_of, with_entries
 from posbench.records.flat import Flat, format_value
 
@@ -125,8 +125,15 @@ class _Folder:
         located = (run for run in runs if run.locations and "_data_" in run.settings["task"])
         names = {run.settings["task"]["_data_"]: _file_names(run) for run in located}
         files, withheld = privacy.uncut_files(sweep.files)
-        changes = {"format": FORMAT, "file_names": names, "files": files, "withheld": withheld}
-        return with_entries(sweep.model_copy(update=changes), entries)
+        overridden = [word.partition("=")[0].lstrip("+~") for word in sweep.command if "=" in word]
+        fields = {
+            "format": FORMAT,
+            "changes": trials.changes(overridden),
+            "file_names": names,
+            "files": files,
+            "withheld": withheld,
+        }
+        return with_entries(sweep.model_copy(update=fields), entries)
 
     def entries(self, listing: _Listing) -> Iterator[Entry]:
         for each in listing.planned:

@@ -6,6 +6,8 @@ from pydantic import model_validator
 
 from posbench.records.base import FAILURE, RUN, SOURCE, Digest, Fields, Versioned, digest
 
+BOARDS = ("algorithms", "text", "retrieval")  # a task declares on which of these it counts
+
 
 class Curve(Fields):
     step: list[int]
@@ -36,6 +38,7 @@ class Run(Versioned):
     shortest_trained: int = 1
     guessing: float | None = None  # in format 3 alone; now each score has its own
     family: str | None = None  # its task's, from format 3 on
+    boards: list[str] = []  # likewise, from format 4 on
     scaled_layers: list[str] = []  # under a reference context, each layer with its scaled values
     weights_sha256: str | None = None
     faults: dict[str, str] = {}  # what each check of a plug-in found

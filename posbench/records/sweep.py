@@ -38,6 +38,7 @@ class Sweep(Versioned):
     uses_config_dir: bool = False
     config_dir: str | None = None  # in a form that names no user
     experiment: str | None = None
+    changes: list[str] = []  # the experiment's settings that the command overrides
     planned_at: str = ""  # in UTC
     has_ended: bool = False  # whether every entry got its result
     protocol: dict[str, dict[str, Any]] = {}  # by task, the dotted settings that its entries share
@@ -60,7 +61,8 @@ class Sweep(Versioned):
     @model_validator(mode="after")
     def _is_intact(self) -> Self:
         for entry in self.entries:
-            if entry.task not in self.protocol or (entry.search or -1) >= len(self.searches):
+            lacks_search = entry.search is not None and entry.search >= len(self.searches)
+            if entry.task not in self.protocol or lacks_search:
                 raise ValueError("an entry's protocol or search is missing")
         return self
 
@@ -68,7 +70,7 @@ class Sweep(Versioned):
     def request(self) -> str:
         """A digest of what was asked, whatever came of it."""
         progress = ("planned_at", "has_ended", "searches", "stated_first", "wandb")
-        for_readers = ("config_dir", "about", "file_names", "files", "withheld")
+        for_readers = ("changes", "config_dir", "about", "file_names", "files", "withheld")
         left_out: Any = dict.fromkeys([*progress, *for_readers], True)
         left_out["entries"] = {"__all__": {"run", "search"}}
         return digest(self.model_dump(exclude=left_out))

@@ -1,8 +1,7 @@
-"""Which sweeps set an experiment's protocol, and which only try it under other settings."""
+"""Which entries only try an experiment under other settings than its file has."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from itertools import groupby
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from posbench.records import Sweep
@@ -11,23 +10,14 @@ from posbench.records.flat import BUDGET
 
 SIZES = (*BUDGET, "task.train_length", "eval.examples")
 # Overrides of these choose among an experiment's runs, or say where they run.
-LEAVE_THE_PROTOCOL = ("experiment", "scheme", "task", "seed", "device", "eval.every")
+CHOICES = ("experiment", "scheme", "task", "seed", "device", "eval.every")
 MACHINE_SECTIONS = ("launcher", "wandb", "hydra")
 
 
-def _changes(sweep: Sweep) -> int:
-    """How many overrides on its command line change the experiment's settings."""
-    keys = [word.partition("=")[0].lstrip("+~").lower() for word in sweep.command if "=" in word]
-    return sum(k not in LEAVE_THE_PROTOCOL and not k.startswith(MACHINE_SECTIONS) for k in keys)
-
-
-def _precedence(sweep: Sweep, place: int, finished: list[Entry]) -> tuple[int, ...]:
-    """The experiment as written comes first, at its latest. Then the one with the most results."""
-    if not sweep.experiment or not finished:
-        return (0,)
-    if not _changes(sweep):
-        return 2, place
-    return 1, len({(entry.settings["task"], entry.seed) for entry in finished}), -_changes(sweep)
+def changes(overridden: Iterable[str]) -> list[str]:
+    """Of the keys on a command line, those that change an experiment's protocol."""
+    keys = map(str.lower, overridden)
+    return [key for key in keys if key not in CHOICES and not key.startswith(MACHINE_SECTIONS)]
 
 
 def _subject(entry: Entry) -> tuple[Any, ...]:
@@ -55,23 +45,22 @@ def _set_apart(entries: list[Entry], leading: list[Entry]) -> None:
 def mark_trials(
     sweeps: dict[str, Sweep], entries: Sequence[Entry], has_result: Callable[[Entry], bool]
 ) -> None:
-    """`sweeps` are by name, oldest first. Those of equal precedence sweep a setting together."""
+    """`sweeps` are by name, oldest first. The latest that ran an experiment unchanged leads it."""
     listed = defaultdict(list)
     for entry in entries:
         is_whole = "eval.examples" in entry.settings  # earlier formats may say less
         for name in entry.sweeps if is_whole and not entry.is_superseded else []:
             listed[name].append(entry)
-    precedence = {
-        name: _precedence(sweep, place, list(filter(has_result, listed[name])))
-        for place, (name, sweep) in enumerate(sweeps.items())
-    }
+    as_written = [
+        name
+        for name, sweep in reversed(sweeps.items())
+        if sweep.experiment and not sweep.changes and any(map(has_result, listed[name]))
+    ]
     leading: dict[str | None, list[Entry]] = defaultdict(list)  # by experiment; None has all
-    ordered = sorted(sweeps, key=precedence.__getitem__, reverse=True)
-    for _, equals in groupby(ordered, precedence.__getitem__):
-        names = list(equals)
-        for name in names:
-            _set_apart(listed[name], leading[sweeps[name].experiment])
-        for name in names:
+    for name in dict.fromkeys([*as_written, *sweeps]):
+        experiment = sweeps[name].experiment
+        _set_apart(listed[name], leading[experiment])
+        if name in as_written:
             kept = [entry for entry in listed[name] if not entry.departs]
-            for experiment in {sweeps[name].experiment, None}:
-                leading[experiment] += kept
+            leading[experiment] += kept
+            leading[None] += kept

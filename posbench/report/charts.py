@@ -5,8 +5,9 @@ from typing import Any
 import pandas as pd
 
 from posbench.analysis.measures import LOSS
-from posbench.report import standing, views
+from posbench.report import standing
 from posbench.report.contents import Report
+from posbench.report.words import METRICS
 
 PAIR_COLUMNS = [
     *("verdict", "metric", "effect", "effect_low", "effect_high"),
@@ -55,5 +56,5 @@ def data(report: Report) -> dict[str, Any]:
         "pairs": dict(zip(keys, rows, strict=True)),
         "firstPair": list(dict.fromkeys([*first, *places.values()]))[:2],
         "relations": standing.RELATIONS,
-        "measures": views.METRICS,
+        "measures": METRICS,
     }

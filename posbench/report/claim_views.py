@@ -6,13 +6,11 @@ from typing import Any
 import pandas as pd
 
 from posbench.analysis.evidence import Cells, Reason
-from posbench.analysis.measures import FEWEST_SEEDS, LEVEL_WITHIN
-from posbench.analysis.study import Study
+from posbench.analysis.measures import FEWEST_SEEDS
 from posbench.records.flat import format_lengths
-from posbench.report.views import EMPTY, METRICS, View, interval, number, of_rows
-from posbench.report.words import counted
+from posbench.report.table import View, estimate, interval, of_rows
+from posbench.report.words import METRICS, counted
 
-MANY_SEEDS = 1000
 SHOWN_REASONS = 3
 REASONS = {
     "absent": "no run has {subject}",
@@ -27,7 +25,7 @@ REASONS = {
     "zero": "a relative effect needs a score above 0",
     "not_learned": "equivalence needs every run to have learned its task",
     "few_seeds": f"an interval needs {FEWEST_SEEDS} seeds",
-    "level": f"a gap under {LEVEL_WITHIN} is level",
+    "level": "the two are level, within {subject}",
     "identical_seeds": "identical seeds give no interval",
     "sides_differ": "the two sides differ in {subject}",
     "partial_sweeps": "it leaves out {subject} partial sweep(s)",
@@ -49,8 +47,7 @@ def why(reasons: dict[Reason, Cells]) -> str:
 
 
 def effect(row: Any) -> str:
-    bounds = interval(row.effect_low, row.effect_high, "+.3f")
-    return number(row.effect, "+.3f") + ("" if bounds == EMPTY else f" {bounds}")
+    return estimate(row.effect, row.effect_low, row.effect_high, "+.3f")
 
 
 def on_like_tasks(row: Any) -> str:
@@ -66,12 +63,6 @@ def metric(claim: Any) -> str:
     return METRICS[name] + space + rest
 
 
-def _seeds_needed(row: Any) -> str:
-    if row.seeds_needed > MANY_SEEDS:
-        return f"only over {MANY_SEEDS:,}"
-    return f"{'about' if row.seeds > 1 else 'no fewer than'} {row.seeds_needed}"
-
-
 def evidence(row: Any) -> str:
     """One claim's effect in words."""
     parts = [row.why]
@@ -85,7 +76,8 @@ def evidence(row: Any) -> str:
             0, f"{row.cells} of {row.cells_expected} task and seed pairs have all their results"
         )
     if pd.notna(row.seeds_needed):
-        parts.append(f"{_seeds_needed(row)} seeds would settle it")
+        about = "about" if row.seeds > 1 else "no fewer than"
+        parts.append(f"{about} {row.seeds_needed} seeds would settle it")
     if pd.notna(row.survives) and pd.notna(row.effect_low):
         changes = f"the verdict changes without {row.changes_without}"
         parts.append("the verdict is the same without any one task" if row.survives else changes)
@@ -96,7 +88,7 @@ def evidence(row: Any) -> str:
     return "; ".join(filter(None, parts))
 
 
-def claims(study: Study, table: pd.DataFrame) -> list[View]:
+def claims(table: pd.DataFrame) -> list[View]:
     rows = [
         {
             "claim": row.claim,
@@ -117,14 +109,14 @@ def _verdicts(title: str, names: list[dict[str, str]], table: pd.DataFrame) -> V
     return of_rows(title, rows, len(rows[0]) - 1)
 
 
-def leave_one_out(study: Study, table: pd.DataFrame) -> list[View]:
+def leave_one_out(table: pd.DataFrame) -> list[View]:
     return [
         _verdicts(f"Without each task: {claim}", [{"without": n} for n in rows["without"]], rows)
         for claim, rows in table.groupby("claim", sort=False)
     ]
 
 
-def claim_pairs(study: Study, table: pd.DataFrame) -> list[View]:
+def claim_pairs(table: pd.DataFrame) -> list[View]:
     return [
         _verdicts(
             f"Each pair: {rows['claim'].iloc[0]}",
@@ -135,7 +127,7 @@ def claim_pairs(study: Study, table: pd.DataFrame) -> list[View]:
     ]
 
 
-def sensitivity(study: Study, table: pd.DataFrame) -> list[View]:
+def sensitivity(table: pd.DataFrame) -> list[View]:
     views = []
     for (claim, setting), rows in table.groupby(["claim", "setting"], sort=False):
         held = (rows["verdict"] == "supported").sum()

@@ -78,7 +78,7 @@ def _log(
             "do": "report",
             "id": f"report-{records.digest([tables, stems])}",
             "name": f"report / {name}",
-            "notes": f"{report.answer.question} {report.answer.text}",
+            "notes": f"{report.answer.question} {report.summary}",
             "tables": tables,
             "figures": [str((out / f"figures/{stem}.png").resolve()) for stem in stems],
         }

@@ -1,12 +1,13 @@
 """A whole report, computed once, for the terminal, the files and the page to show."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import pandas as pd
 
 from posbench.analysis import (
+    boards,
     claim_runs,
     comparisons,
     head_to_head,
@@ -20,16 +21,17 @@ from posbench.analysis import (
     verdicts,
 )
 from posbench.analysis import paper as paper_table
-from posbench.analysis.study import RANKED_APART, Study
+from posbench.analysis.boards import Board
+from posbench.analysis.study import Study
 from posbench.analysis.variants import Key
 from posbench.errors import BadInput
 from posbench.records.privacy import without_paths
-from posbench.report import claim_views, notes, paper, ranking_views, style, views
+from posbench.report import claim_views, notes, paper, style, views
 from posbench.report import predictions as prediction_views
 from posbench.report import retrieval as retrieval_views
 from posbench.report.answer import Answer, answer
 from posbench.report.standing import Standing
-from posbench.report.views import View
+from posbench.report.table import View
 
 NAMES = [
     *verdicts.COLUMNS,
@@ -45,6 +47,11 @@ class Report:
 
     study: Study
     focused: str | None = None
+    _made: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    @cached_property
+    def boards(self) -> list[Board]:
+        return boards.of(self.study)
 
     @cached_property
     def focus(self) -> list[Key]:
@@ -56,10 +63,6 @@ class Report:
         for name in ("claims", "sensitivity"):
             found[name]["why"] = found[name]["why"].map(claim_views.why).astype(object)
         return found
-
-    @cached_property
-    def _made(self) -> dict[str, pd.DataFrame]:
-        return {}
 
     def table(self, name: str) -> pd.DataFrame:
         if name not in self._made:
@@ -73,8 +76,8 @@ class Report:
         if name == "comparisons" and not self.focus:
             raise BadInput("The comparisons table needs a focus: the variant to compare.")
         makers: dict[str, Callable[[], pd.DataFrame]] = {
-            "ranking": lambda: ranking.table(study, self.table("head_to_head")),
-            "head_to_head": lambda: head_to_head.table(study),
+            "ranking": lambda: ranking.table(study, self.boards, self.table("head_to_head")),
+            "head_to_head": lambda: head_to_head.table(self.boards),
             "paper_table": lambda: paper_table.table(study, self.table("summary"), self.names),
             "summary": lambda: scores.summary(study),
             "by_length": lambda: scores.by_length(study),
@@ -99,65 +102,86 @@ class Report:
 
     @cached_property
     def views(self) -> dict[str, list[View]]:
-        """By file name."""
-        best_first = views.best_first(self.study, self.table("summary"))
-        shown = {
-            "paper_table": paper.view(self.study, self.table("paper_table")),
-            "ranking": ranking_views.ranking(self.study, self.table("ranking")),
-            "head_to_head": [ranking_views.against_each(self.standing.pairs)]
-            if self.standing
-            else [],
-            "summary": views.summary(best_first),
-            "retrieval": retrieval_views.tables(self.table("retrieval")),
-            "by_depth": [],
-            "predictions": prediction_views.tables(self.table("predictions")),
-            "by_length": views.lengths(best_first, self.table("lengths"), with_spread=False),
-            "lengths": views.lengths(best_first, self.table("lengths"), with_spread=True),
+        """Each table as people read it, by file name."""
+        study, standings = self.study, self.standings
+        best_first = views.best_first(study, self.table("summary"))
+        makers: dict[str, Callable[[pd.DataFrame], list[View]]] = {
+            "claims": claim_views.claims,
+            "leave_one_out": claim_views.leave_one_out,
+            "sensitivity": claim_views.sensitivity,
+            "claim_pairs": claim_views.claim_pairs,
+            "ranking": lambda _: [each.table() for each in standings],
+            "head_to_head": lambda _: [s.against_each() for s in standings if len(s.pairs)],
+            "paper_table": partial(paper.view, study),
+            "summary": lambda _: views.summary(best_first),
+            "by_length": lambda _: views.lengths(best_first, self.table("lengths"), False),
+            "lengths": partial(views.lengths, best_first, with_spread=True),
+            "by_step": partial(views.by_step, study),
+            "by_depth": lambda _: [],
+            "retrieval": retrieval_views.tables,
+            "tuning": views.tuning,
+            "sweeps": partial(views.sweeps, study),
+            "attention": views.attention,
+            "references": views.references,
+            "predictions": prediction_views.tables,
+            "comparisons": views.comparisons,
         }
-        for name in self.tables.keys() - shown.keys():
-            home = claim_views if name in verdicts.COLUMNS else views
-            shown[name] = getattr(home, name)(self.study, self.tables[name])
-        return {name: shown[name] for name in self.tables}
+        return {name: makers[name](table) for name, table in self.tables.items()}
 
     @cached_property
     def names(self) -> dict[Key, str]:
-        """Each variant's usual name, from the best variant down."""
-        losses = self.table("summary").groupby("variant")["unseen_loss"].mean()
-        ranked = self.table("ranking").join(losses, on="variant")
-        by = [*RANKED_APART, self.study.ranked_by, "mrr", "unseen_loss"]
-        ascending = [column in (*RANKED_APART, "unseen_loss") for column in by]
-        ranked = ranked.sort_values(by, ascending=ascending, kind="stable")
-        return {
-            row.variant: views.labelled(row.variant, row.assisted) for row in ranked.itertuples()
-        }
+        """Each variant's usual name, from the top of the first board down."""
+        return {variant: variant.label for variant in self.table("ranking")["variant"]}
 
     @cached_property
     def colours(self) -> dict[Key, str]:
         return style.colours((self.study.whole or self.study).frame["variant"])
 
     @cached_property
-    def standing(self) -> Standing | None:
-        return Standing.of(self.tables, self.focus, self.names, self.study.ranked_by)
+    def standings(self) -> list[Standing]:
+        """Of each board that has the focus, or that has rivals."""
+        ranking, pairs = self.table("ranking"), self.table("head_to_head")
+        return [
+            Standing.of(board, ranking, pairs, self.focus)
+            for board in self.boards
+            if len(board.scores) > 1 or board.scores.keys() & self.focus
+        ]
+
+    @cached_property
+    def headlines(self) -> list[Standing]:
+        """The boards that answer the question: those of the focus, or else the experiment's own."""
+        found = [each for each in self.standings if each.subject in self.focus or not self.focus]
+        return [each for each in found if each.board.is_main] or found
+
+    @cached_property
+    def trust(self) -> str:
+        """How far to trust results that stand for large models'. It is empty if there are none."""
+        frame = self.study.frame
+        has_layouts = any("pattern" in record.settings["scheme"] for record in frame["record"])
+        if has_layouts or frame["retrieval"].any():
+            return prediction_views.trust(self.table("predictions"))
+        return ""
 
     @cached_property
     def claims(self) -> pd.DataFrame:
-        """Those to show. Under a focus, only the ones that name it."""
-        claims = self.tables["claims"]
-        if not self.focus:
-            return claims
-        is_focus = self.study.frame["variant"].isin(self.focus)
-        related = [
-            (
-                is_focus
-                & (self.study.having(each.claim.group) | self.study.having(each.claim.against))
-            ).any()
-            for each in claim_runs.stated(self.study)
-        ]
-        return claims.loc[related]
+        """Those to show: the ones about some run of the focus, or of the chosen ones."""
+        study, frame = self.study, self.study.frame
+        is_shown = frame["variant"].isin(self.focus or frame["variant"])
+        touches = []
+        for stated in claim_runs.stated(study):
+            claim = stated.claim
+            is_named = study.having(claim.group) | study.having(claim.against)
+            touches.append((is_shown & is_named & study.having(claim.where)).any())
+        return self.tables["claims"].loc[touches]
 
     @cached_property
     def answer(self) -> Answer:
-        return answer(self.study, self.tables, self.focus, self.standing, self.names)
+        return answer(self.study, self.tables, self.focus)
+
+    @property
+    def summary(self) -> str:
+        """The answer and each board's paragraph."""
+        return " ".join([self.answer.text, *(each.paragraph for each in self.headlines)]).strip()
 
     @cached_property
     def warnings(self) -> list[str]:

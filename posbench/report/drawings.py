@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from posbench.analysis.measures import LOSS, Metric
-from posbench.analysis.study import Study
-from posbench.report import curves, views
+from posbench.report import curves
 from posbench.report.curves import Chart, Shown
+from posbench.report.words import METRICS
 
 POSITION_BINS = 8  # within the training length
 
@@ -51,10 +51,10 @@ def against_length(scores: pd.DataFrame, metric: Metric, shown: Shown) -> Figure
     return chart.figure
 
 
-def training(study: Study, runs: pd.DataFrame, shown: Shown) -> Figure:
+def training(runs: pd.DataFrame, shown: Shown) -> Figure:
     chart, losses = Chart(shown, "step", ["training loss (nats)"]), {}
     for variant, own in runs[runs["variant"].isin(shown)].groupby("variant"):
-        found = [study.records[index][0].curve for index in own.index]
+        found = [record.curve for record in own["record"]]
         steps = max((curve.step for curve in found), key=len)  # a diverged run's is shorter
         seeds = pd.DataFrame(zip_longest(*(curve.loss for curve in found)), steps, dtype=float)
         losses[variant] = seeds.where(seeds > 0)
@@ -111,7 +111,7 @@ def tuning(trials: pd.DataFrame, setting: str, shown: Shown) -> Figure:
     """Where other settings are tuned too, each value stands at the best of its candidates."""
     trials, metric = trials[trials["variant"].isin(shown)], trials["metric"].iloc[0]
     ordered = trials.sort_values(["chosen", "score"], ascending=[False, metric != "unseen"])
-    chart = Chart(shown, setting, [f"trials' {views.METRICS[metric]}"])
+    chart = Chart(shown, setting, [f"trials' {METRICS[metric]}"])
     (panel,), best = chart.panels, ordered.drop_duplicates(["variant", setting])
     _against_number(chart, panel, best, "variant", setting, "score")
     for line, variant in zip(list(panel.lines), chart.styles, strict=True):

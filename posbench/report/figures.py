@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from posbench.analysis.variants import Key
-from posbench.report import drawings, groups, overviews, retrieval, style, views
+from posbench.report import drawings, groups, overviews, retrieval_figures, style, views
 from posbench.report.canvas import Sketch
 from posbench.report.contents import Report
 from posbench.report.curves import Curve, Shown
@@ -63,7 +63,7 @@ def sketches(report: Report) -> Iterator[Sketch]:
         return report.tables[name].groupby(by, sort=False) if name in report.tables else []
 
     yield from overviews.sketches(report)
-    yield from retrieval.sketches(
+    yield from retrieval_figures.sketches(
         report.table("retrieval"), report.table("by_depth"), report.names, report.colours
     )
     for task, scores in each("by_length"):
@@ -86,7 +86,7 @@ def sketches(report: Report) -> Iterator[Sketch]:
             yield from sketch(f"first-error-{task}", "errors", task, texts, own["variant"], draw)
     for task, runs in study.plain_runs().groupby("task_setting", sort=False):
         texts = f"{task}: training loss", f"Training loss on {task}. {BANDS}"
-        draw = partial(drawings.training, study, runs)
+        draw = partial(drawings.training, runs)
         yield from sketch(f"training-{task}", "training", task, texts, runs["variant"], draw)
     for task, steps in each("by_step"):
         texts = f"{task}: scores during training", f"Scores on {task} during training. {BANDS}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from posbench.report.export import one_line
 from posbench.report.latex import escape_latex
-from posbench.report.views import View
+from posbench.report.table import View
 
 # In points, for 10-point type.
 LINE, LETTER, PADDING = 345, 5.6, 12

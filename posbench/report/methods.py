@@ -36,7 +36,7 @@ def _tasks(study: Study) -> str:
     """Tasks that were scored alike share a clause."""
     alike = defaultdict(list)
     for task, runs in study.frame.groupby("task_setting", sort=False):
-        tests = {_scored_on(study.records[index][1]) for index in runs.index}
+        tests = {_scored_on(evaluation) for evaluation in runs["evaluation"]}
         text = " and on ".join(sorted(tests))
         alike[runs["train_length"].iloc[0], text].append(str(task))
     return " ".join(
@@ -68,8 +68,7 @@ def _protocols(study: Study) -> str:
 def _scaling(study: Study) -> str:
     """With each scheme's distinct layers."""
     contexts, schemes = set(), []
-    for index, variant in study.frame["variant"].items():
-        run = study.records[index][0]
+    for run, variant in zip(study.frame["record"], study.frame["variant"], strict=True):
         if run.scaled_layers:
             contexts.add(run.settings["model"]["reference_context"])
             schemes.append(f"{variant.label} ({'; '.join(dict.fromkeys(run.scaled_layers))})")
@@ -123,7 +122,7 @@ def _optimizers(runs: list[Run]) -> str:
 
 def paragraph(study: Study) -> str:
     frame, rows = study.frame, study.rows()
-    runs = [study.records[index][0] for index in frame.index]
+    runs = list(frame["record"])
 
     def setting(key: str) -> str:
         return _either(row.get(key) for row in rows)
@@ -154,8 +153,9 @@ def paragraph(study: Study) -> str:
         "Seen and unseen scores are means over the lengths up to and past the training length."
         f"{'' if is_text.all() else exact}{by_loss if is_text.any() else ''} "
         "A run's score is its unseen exact match, scaled so that guessing is 0, and a variant's is "
-        "the mean over task families. Intervals are Student's t at 95% over seeds. For accuracies "
-        "and ranks they are widened for runs that so few seeds could have missed. "
+        "the mean over task families. Intervals are Student's t at 95% over seeds, from each task's "
+        "variance with Satterthwaite's degrees of freedom. For accuracies and ranks "
+        "they are widened for runs that so few seeds could have missed. "
         f"Differences are paired by seed. Run with posbench "
         f"{_either(run.versions.get('posbench') for run in runs)} and torch "
         f"{_either(run.versions.get('torch') for run in runs)} on "

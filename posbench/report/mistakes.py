@@ -30,7 +30,7 @@ class Shown:
 
 def chosen(study: Study, focus: Sequence[Key], best_first: Sequence[Key]) -> list[Shown]:
     """On each task, the focus's or else the best variants', from runs that learned if any did."""
-    has_mistakes = [bool(study.records[index][1].mistakes) for index in study.frame.index]
+    has_mistakes = [bool(evaluation.mistakes) for evaluation in study.frame["evaluation"]]
     frame = study.frame.loc[has_mistakes]
     if focus:
         frame = frame[frame["variant"].isin(focus)]
@@ -39,7 +39,7 @@ def chosen(study: Study, focus: Sequence[Key], best_first: Sequence[Key]) -> lis
     for task, runs in frame.groupby("task_setting", sort=False):
         ordered = runs.sort_values(["place", "learned"], ascending=[True, False])
         for row in ordered.drop_duplicates("variant").head(PER_TASK).itertuples():
-            mistake = study.records[row.Index][1].mistakes[-1]
+            mistake = row.evaluation.mistakes[-1]
             title = f"{row.variant.label} on {task}, length {mistake.length}, seed {row.seed}"
             found.append(Shown(title, task, mistake))
     return found
@@ -47,5 +47,5 @@ def chosen(study: Study, focus: Sequence[Key], best_first: Sequence[Key]) -> lis
 
 def shareable(study: Study, focus: Sequence[Key], best_first: Sequence[Key]) -> list[Shown]:
     """For a file, which must not quote the user's own data."""
-    is_public = [not study.records[index][0].has_own_data for index in study.frame.index]
+    is_public = [not record.has_own_data for record in study.frame["record"]]
     return chosen(replace(study, frame=study.frame.loc[is_public]), focus, best_first)

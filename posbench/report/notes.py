@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import pandas as pd
 
 from posbench.analysis import naming, variants
-from posbench.analysis.measures import EXACT_MATCH, FEWEST_SEEDS
+from posbench.analysis.measures import FEWEST_SEEDS
 from posbench.analysis.study import CELL, Study
 from posbench.records import Evaluation, Run, Score, flat, outdated, states
 from posbench.records.entries import Entry
@@ -71,7 +71,7 @@ def _unusual_runs(study: Study) -> Iterable[str]:
     frame = study.frame
 
     def having(test: Callable[[Score], bool]) -> pd.Series:
-        return frame.index.to_series().map(lambda i: any(map(test, study.records[i][1].scores)))
+        return frame["evaluation"].map(lambda evaluation: any(map(test, evaluation.scores)))
 
     kinds = {
         "Diverged, so last in the ranking and outside the means": frame["diverged"],
@@ -99,8 +99,8 @@ def _why_outdated(study: Study, run: Run, evaluation: Evaluation) -> str | None:
 
 
 def _outdated(study: Study) -> Iterable[str]:
-    reasons = study.frame.index.map(lambda index: _why_outdated(study, *study.records[index]))
-    for reason, runs in study.frame.groupby(reasons):
+    reasons = [_why_outdated(study, row.record, row.evaluation) for row in study.frame.itertuples()]
+    for reason, runs in study.frame.assign(reason=reasons).groupby("reason"):
         yield f"Out of date, since {reason}; `posbench run` makes them again: {_named(runs)}."
 
 
@@ -143,7 +143,7 @@ def _unequal_budgets(study: Study) -> list[str]:
 
 def _unfair_keys(study: Study) -> list[str]:
     """Unequal budgets, and the settings in which the sweeps' protocols disagree."""
-    entries = (study.entries[index] for index in study.frame.index)
+    entries = study.frame["entry"]
     listed_on = {(name, entry.settings["task"]) for entry in entries for name in entry.sweeps}
     protocols = [study.results.sweeps[name].protocol[task] for name, task in listed_on]
     keys, budgets = _differing_keys(study), _unequal_budgets(study)
@@ -155,8 +155,6 @@ def _set_apart(study: Study) -> Iterable[str]:
     frame, results = study.frame, study.results
     if len(trials := frame[frame["role"] == "trial"]):
         yield f"Trials of the experiment, ranked apart and outside its claims: {_named(trials)}."
-    if (frame["role"] == "rescored").any():
-        yield "Scores from `posbench eval` are ranked apart."
     superseded = {e.run for e in results.entries if e.is_superseded and results.result(e)}
     if frame["superseded"].any():
         yield "Names such as mine@1 and mine@2 count versions. The highest is the current one."
@@ -176,25 +174,25 @@ def about_comparison(study: Study, ranking: pd.DataFrame) -> Iterable[str]:
     if keys := [key for key in _differing_keys(main) if key not in unfair]:
         yield _not_pooled(main, keys)
     yield from _set_apart(study)
-    scored = study.frame[(study.frame["metric"] == EXACT_MATCH) & ~study.frame["sees_later"]]
-    unranked = ranking[ranking["score"].isna() & ranking["variant"].isin(scored["variant"])]
-    if len(unranked):
+    unsound = study.frame["variant"][study.frame["sees_later"]]
+    unranked = ranking[ranking["tier"].isna() & ~ranking["variant"].isin(unsound)]
+    for board, own in unranked.groupby("board", sort=False)["variant"]:
         yield (
-            "Not ranked by score, since they lack an unseen score on a task that the others have: "
-            f"{'; '.join(each.label for each in unranked['variant'])}."
+            f"Not ranked on {board}, for lack of an unseen score on some task: "
+            f"{'; '.join(each.label for each in own)}."
         )
 
 
 def _left_out(study: Study) -> Iterable[str]:
-    for index, variant in study.cells()["variant"].drop_duplicates().items():
-        if left_out := study.records[index][0].settings["scheme"].get("left_out"):
-            yield f"Not reproduced from the config of {variant.label}: {', '.join(left_out)}."
+    for row in study.frame.drop_duplicates("variant").itertuples():
+        if left_out := row.record.settings["scheme"].get("left_out"):
+            yield f"Not reproduced from the config of {row.variant.label}: {', '.join(left_out)}."
 
 
 def _parents(study: Study) -> Iterable[str]:
     continued = study.plain_runs().dropna(subset="parent")
     keys = ("train.from", "train.from.train.steps", "train.from.task.train_length")
-    parents = [tuple(study.settings[index][key] for key in keys) for index in continued.index]
+    parents = [tuple(settings[key] for key in keys) for settings in continued["settings"]]
     for parent in dict.fromkeys(parents):
         runs = _named(continued[[each == parent for each in parents]])
         yield "Continued from {}, after its {:,} steps to length {}: ".format(*parent) + f"{runs}."
@@ -208,8 +206,6 @@ def about_tuning(tuning: pd.DataFrame) -> Iterable[str]:
 
 def about_runs(study: Study, summary: pd.DataFrame) -> list[str]:
     notes = [*_unusual_runs(study), *_unseparated(summary), *_parents(study), *_left_out(study)]
-    if summary["assisted"].any():
-        notes.append("Task-assisted variants get ids that encode the task, and are ranked apart.")
     if study.chosen and any(sweep.claims for sweep in study.results.sweeps.values()):
         notes.append("Claims are judged on all their runs, whichever schemes and tasks are chosen.")
     if summary["seeds"].min() < FEWEST_SEEDS:

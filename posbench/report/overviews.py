@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from posbench.analysis.ranking import contested
-from posbench.analysis.study import RANKED_APART
 from posbench.analysis.variants import Key
-from posbench.report import canvas, views
+from posbench.report import canvas
 from posbench.report.canvas import Sketch
 from posbench.report.contents import Report
 from posbench.report.style import Colours
+from posbench.report.table import number
+from posbench.report.words import METRICS
 
 FEWEST_MAPPED, MOST_MAPPED = 5, 30  # variants in a heat map
 PAPERS_FIGURES = " The paper's figures are at the right."
@@ -33,7 +33,7 @@ def _heat_map(scores: pd.DataFrame, label: str) -> Figure:
     image = panel.imshow(scores, "Blues", vmin=0, vmax=1, aspect="auto")
     for (y, x), value in np.ndenumerate(scores.to_numpy()):
         look = {"color": "white" if value > 0.6 else "black", "size": 7}
-        panel.text(x, y, views.number(value), look, ha="center", va="center")
+        panel.text(x, y, number(value), look, ha="center", va="center")
     panel.axvline(len(headings) - 1.5, color="white", linewidth=3)
     panel.set_xticks(range(len(headings)), headings, rotation=90)
     panel.set_yticks(range(len(names)), names)
@@ -58,7 +58,7 @@ def _intervals(rows: pd.DataFrame, columns: list[str], x: str, colours: Colours)
     panel.grid(axis="x")
     if columns[3:] and rows[columns[3]].notna().any():
         beside = panel.secondary_yaxis("right")
-        beside.set_yticks(range(len(labels)), list(map(views.number, rows[columns[3]])))
+        beside.set_yticks(range(len(labels)), list(map(number, rows[columns[3]])))
         beside.tick_params(length=0, labelcolor="#555555")
         beside.spines["right"].set_visible(False)
         panel.text(1.02, 1, "paper", color="#555555", transform=panel.transAxes, va="bottom")
@@ -84,7 +84,7 @@ def _heat_map_sketch(report: Report, rivals: pd.DataFrame) -> Iterator[Sketch]:
         return
     scores = scores.rename(index=report.names, columns=str)
     scores.insert(scores.shape[1], "all", kept[measure].to_numpy(), allow_duplicates=True)
-    name = views.METRICS[measure]
+    name = METRICS[measure]
     caption = f"The {name} past the training length, as the mean over seeds. "
     caption += "In the last column, task families weigh equally."
     if len(kept) < len(rivals):
@@ -97,13 +97,14 @@ def _heat_map_sketch(report: Report, rivals: pd.DataFrame) -> Iterator[Sketch]:
 
 def _rankings(report: Report) -> Iterator[Sketch]:
     measure, colours = report.study.ranked_by, report.colours
-    groups = contested(report.tables["ranking"]).groupby(RANKED_APART)
-    for number, ((_, rows), view) in enumerate(zip(groups, report.views["ranking"], strict=True)):
+    scored = [each for each in report.standings if each.board.kind != "text" and len(each.means)]
+    for number, standing in enumerate(scored):
+        rows, view = standing.ranking.dropna(subset=measure), standing.table()
         rows = rows.assign(label=rows["variant"].map(report.names))
         variants: set[Key] = set(rows["variant"])
         if number == 0 and rows["role"].iloc[0] == "main":
             yield from _heat_map_sketch(report, rows)
-        name = views.METRICS[measure]
+        name = METRICS[measure]
         caption = f"The {name}, with task families weighted equally."
         if rows[f"{measure}_low"].notna().any():
             caption += " Bars are 95% intervals over seeds, and dashed lines part the tiers."

@@ -15,7 +15,17 @@ from posbench.analysis.claim_runs import Stated
 from posbench.analysis.study import Study
 from posbench.records import About, digest
 from posbench.records.privacy import without_paths
-from posbench.report import charts, citations, claim_views, entrant, methods, mistakes, notes, views
+from posbench.report import (
+    charts,
+    citations,
+    claim_views,
+    entrant,
+    methods,
+    mistakes,
+    more_seeds,
+    notes,
+    views,
+)
 from posbench.report.canvas import Picture, Sketch
 from posbench.report.contents import Report
 
@@ -70,13 +80,14 @@ def _terms(study: Study, group: str, names: Iterable[str]) -> list[Term]:
 
 
 def _entrant(report: Report, places: list[Path]) -> dict[str, Any] | None:
-    if not (report.focus and (found := report.standing)):
+    if not (report.focus and report.headlines):
         return None
     study, by_length = report.study, report.tables["by_length"]
-    offers = entrant.more_seeds(study, found, places)
+    found = report.headlines[0]
+    offers = more_seeds.offers(study, found, places)
     return {
         "lists": found.lists(),
-        "by_task": entrant.by_task(study, report.tables["summary"], by_length, found),
+        "by_task": entrant.by_task(report.headlines, by_length),
         "first_errors": entrant.first_errors(by_length, found.subject),
         "offers": [each._replace(command=without_paths(each.command)) for each in offers],
     }
@@ -104,7 +115,7 @@ def render(report: Report, figures: list[Shown], places: list[Path]) -> str:
     study, frame = report.study, report.study.frame
     scripts = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in SCRIPTS]
     schemes = _terms(study, "scheme", frame["scheme"])
-    opening = f"{report.answer.question} {report.answer.text}"
+    opening = f"{report.answer.question} {report.summary}"
     first = lead(report, figures)
     timing = [_timing(study, each) for each in claim_runs.stated(study)]
     return templates.get_template("page.html").render(

@@ -8,8 +8,7 @@ from posbench.analysis.measures import LOSS
 from posbench.analysis.paper import digits
 from posbench.analysis.study import Study
 from posbench.analysis.variants import Key
-from posbench.report import views
-from posbench.report.views import EMPTY, View
+from posbench.report.table import EMPTY, View, spread
 
 MARKS = {
     "†": "Some seeds did not learn the trained lengths, and stay in the mean.",
@@ -57,7 +56,7 @@ def view(study: Study, table: pd.DataFrame) -> list[View]:
                 _marks(row, most_seeds[row.task_setting]),
                 1 + tasks.index(row.task_setting),
             )
-            cells[column] = views.spread(row.mean, row.sd, f".{digits(row.metric)}f") + marks
+            cells[column] = spread(row.mean, row.sd, f".{digits(row.metric)}f") + marks
             used_marks.update(marks)
             if row.best:
                 bold.add((len(rows), column))

@@ -1,13 +1,16 @@
 """How far the tiny models order schemes as large ones do: two tables and a sentence."""
 
+from pathlib import Path
+
 import pandas as pd
 
-from posbench.analysis import predictions
+from posbench.analysis import predictions, references
 from posbench.analysis.predictions import CLEAR_PERPLEXITY, CLEAR_RETRIEVAL
-from posbench.report import views
-from posbench.report.views import View
+from posbench.analysis.study import load
+from posbench.report.table import View, number, of_rows
 
 MEASURES = {"text": "loss", "retrieval": "retrieval"}
+TESTED = "published:predictions"
 CLEAR = (
     f"A pair is clear where a large model's table has the two {100 * CLEAR_RETRIEVAL:.0f} points "
     f"of retrieval or {CLEAR_PERPLEXITY:.0%} of perplexity apart. A tie here does not agree."
@@ -36,7 +39,7 @@ def _shares(pairs: pd.DataFrame) -> View:
         for row in predictions.shares(pairs).itertuples()
     ]
     title = "Pairs that are ordered as in large models"
-    return views.of_rows(title, rows, 2, note=f"{CLEAR} {_rules()}")
+    return of_rows(title, rows, 2, note=f"{CLEAR} {_rules()}")
 
 
 def _disagreements(pairs: pd.DataFrame) -> list[View]:
@@ -48,13 +51,13 @@ def _disagreements(pairs: pd.DataFrame) -> list[View]:
                 "second": row.against.label,
                 "measure": f"{MEASURES[row.board]} at {row.times:g}×",
                 "table": row.source.partition(",")[0],
-                "theirs": views.number(row.theirs, "+.3f"),
-                "ours": views.number(row.ours, "+.3f"),
+                "theirs": number(row.theirs, "+.3f"),
+                "ours": number(row.ours, "+.3f"),
             }
             for row in own.itertuples()
         ]
         title = f"Pairs that disagree, on {setting}"
-        found.append(views.of_rows(title, rows, 4, note=DIFFERENCES))
+        found.append(of_rows(title, rows, 4, note=DIFFERENCES))
     return found
 
 
@@ -62,14 +65,19 @@ def tables(pairs: pd.DataFrame) -> list[View]:
     return [_shares(pairs), *_disagreements(pairs)] if len(pairs) else []
 
 
-def in_words(pairs: pd.DataFrame) -> str:
-    """Over all the sizes."""
+def trust(pairs: pd.DataFrame) -> str:
+    """How far large models agree: with this report's runs, or else with the published ones."""
+    whose = "these runs"
+    if pairs.empty:
+        whose, published = f"those of {TESTED}", load([Path(TESTED)])
+        pairs = predictions.table(published, references.table(published))
     shares = [
         f"{own['agrees'].sum()} of {len(own)} by {MEASURES[board]} ({own['agrees'].mean():.0%}; a "
         f"trivial rule gets {own['rule_agrees'].mean():.0%})"
         for board, own in pairs.groupby("board", sort=False)
     ]
     return (
-        "Of the pairs that large models clearly separate, these runs agree on "
+        "These are tiny stand-ins for large models and their layouts, checked against them on "
+        f"needle alone. Of the pairs that large models clearly separate, {whose} agree on "
         f"{' and '.join(shares)}."
     )

@@ -1,203 +1,55 @@
-"""Facts in text, as people read them: a table, a few sentences and two figures."""
+"""Facts in text, as a table: who keeps their loss at the longest length, and who retrieves."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from typing import Any
 
-import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from posbench.analysis.measures import THRESHOLD
 from posbench.analysis.retrieval import KEPT_WITHIN
-from posbench.analysis.variants import Key
-from posbench.report import canvas, scatter, views
-from posbench.report.canvas import Sketch
-from posbench.report.style import Colours
-from posbench.report.views import EMPTY, View
-from posbench.report.words import counted, listed
+from posbench.report import views
+from posbench.report.table import EMPTY, View, interval, number, of_rows, share
 
-Names = dict[Key, str]
-
-QUESTION = "Which keep their loss past the training length, and which still retrieve?"
 NOTE = (
     "The rise is in the text loss, in nats a byte, on the same bytes as at the training length. "
     f"Kept counts the seeds where it is at most {KEPT_WITHIN}. Solved counts those that find "
     f"{THRESHOLD:.0%} of the facts at the training length (seen), and retrieves those that do at "
     "this length."
 )
-MAPS_IN_A_ROW, MOST_MAPS = 4, 36
-FEW_POINTS = 8  # more get a wide figure, without intervals
-RISES = [0, 0.05, 0.1, 0.3, 1, 3]
+NOT_LEARNED = {"retrieved": "not learned", "retrieves": EMPTY, "retrieved, 95% interval": EMPTY}
 
 
-def _groups(table: pd.DataFrame) -> list[pd.DataFrame]:
+def groups(table: pd.DataFrame) -> list[pd.DataFrame]:
     if table.empty:
         return []
     return [rows for _, rows in table.groupby(["task_setting", "length"], sort=False)]
 
 
-def _title(rows: pd.DataFrame) -> str:
+def title_of(rows: pd.DataFrame) -> str:
     first = rows.iloc[0]
     return f"{views.task_title(first.task_setting, first.train_length)}, at length {first.length}"
 
 
+def _row(row: Any) -> dict[str, str]:
+    cells = {
+        "variant": row.variant.label,
+        "seen loss": number(row.seen_text_loss),
+        "rise": number(row.loss_rise, "+.2f"),
+        "kept": share(row.seeds_keeping_loss, row.seeds),
+        "seen": number(row.seen_retrieved),
+        "solved": share(row.seeds_learned, row.seeds),
+        "retrieved": number(row.retrieved),
+        "retrieves": share(row.seeds_retrieving, row.seeds),
+        "rise, 95% interval": interval(row.loss_rise_low, row.loss_rise_high, "+.2f"),
+        "retrieved, 95% interval": interval(row.retrieved_low, row.retrieved_high),
+    }
+    if pd.isna(row.seen_retrieved):  # it was not scored at its training length
+        return cells | {"solved": EMPTY}
+    return cells if row.seeds_learned else cells | NOT_LEARNED
+
+
 def tables(table: pd.DataFrame) -> list[View]:
     found = []
-    for own in _groups(table):
-        rows = [
-            {
-                "variant": views.labelled(row.variant, row.assisted),
-                "seen loss": views.number(row.seen_text_loss),
-                "rise": views.number(row.loss_rise, "+.2f"),
-                "kept": f"{row.seeds_keeping_loss}/{row.seeds}",
-                "seen": views.number(row.seen_retrieved),
-                "learned": f"{row.seeds_learned}/{row.seeds}",
-                "retrieved": views.number(row.retrieved) if row.seeds_learned else "not learned",
-                "retrieves": f"{row.seeds_retrieving}/{row.seeds}" if row.seeds_learned else EMPTY,
-                "rise, 95% interval": views.interval(row.loss_rise_low, row.loss_rise_high, "+.2f"),
-                "retrieved, 95% interval": views.interval(row.retrieved_low, row.retrieved_high)
-                if row.seeds_learned
-                else EMPTY,
-            }
-            for row in own.itertuples()
-        ]
-        found.append(views.of_rows(_title(own), rows, note=NOTE, task=own["task_setting"].iloc[0]))
+    for own in groups(table):
+        rows = list(map(_row, own.itertuples()))
+        found.append(of_rows(title_of(own), rows, note=NOTE, task=own["task_setting"].iloc[0]))
     return found
-
-
-def _who(rows: pd.DataFrame, count: pd.Series, what: str, names: Names) -> str:
-    """`count` is how many of each row's seeds it holds for."""
-    labels = rows["variant"].map(names)
-    always, at_times = labels[count == rows["seeds"]], labels[(count > 0) & (count < rows["seeds"])]
-    text = f"{what}: {listed(always, len(always)) if len(always) else 'none'}"
-    return text + (f" (on some seeds only: {listed(at_times)})." if len(at_times) else ".")
-
-
-def in_words(table: pd.DataFrame, names: Names) -> str:
-    """For its first task setting."""
-    rows = _groups(table)[0]
-    first = rows.iloc[0]
-    sentences = [
-        f"At {first.length / first.train_length:g} times the training length, "
-        f"on {counted(rows['seeds'].min(), 'seed')}.",
-        _who(rows, rows["seeds_keeping_loss"], "Keep their loss", names),
-        _who(rows, rows["seeds_retrieving"], "Still retrieve", names),
-    ]
-    if (unlearned := rows["seeds"] - rows["seeds_learned"]).any():
-        what = "Did not learn to retrieve at the training length"
-        sentences.append(_who(rows, unlearned, what, names))
-    if len(too_long := rows["variant"][rows["retrieved"].isna()]):
-        sentences.append(f"Cannot read so long an input: {listed(too_long.map(names))}.")
-    return " ".join(sentences)
-
-
-def in_brief(table: pd.DataFrame, names: Names, focus: Sequence[Key]) -> str:
-    """A sentence to follow a ranking's: on the focus, or else on who does both."""
-    groups = _groups(table)
-    rows = next((each for each in groups if each["variant"].isin(focus).any()), groups[0])
-    first = rows.iloc[0]
-    opening = f" On text at {first.length / first.train_length:g} times the training length,"
-    if not focus:
-        both = rows[(rows[["seeds_keeping_loss", "seeds_retrieving"]].min(axis=1) == rows["seeds"])]
-        text = f"{opening} {len(both)} of {len(rows)} keep their loss and still retrieve"
-        return text + (f": {listed(both['variant'].map(names), 6)}." if len(both) else ".")
-    own = rows[rows["variant"].isin(focus)].dropna(subset="loss_rise")
-    if own.empty:
-        return ""
-    row = own.iloc[0]
-    text = f"{opening} the loss of {names[row.variant]} rises by {row.loss_rise:.2f}"
-    if unlearned := row.seeds - row.seeds_learned:
-        return (
-            f"{text}. On {unlearned} of {counted(row.seeds, 'seed')} it did not learn to retrieve."
-        )
-    return f"{text}, and it retrieves {row.retrieved:.0%} of the facts."
-
-
-def _loss_against_retrieval(rows: pd.DataFrame, names: Names, colours: Colours) -> Figure:
-    """Small rises crowd together, so the axis is logarithmic past the threshold."""
-    is_wide = len(rows) > FEW_POINTS
-    width, height = (2.1 * canvas.WIDTH, 4.3) if is_wide else (canvas.WIDTH, 2.8)
-    figure = Figure((width, height))
-    panel = figure.add_axes((0.55 / width, 0.45 / height, 1 - 0.62 / width, 1 - 0.5 / height))
-    for row in rows.itertuples():
-        x, y, colour = row.loss_rise, row.retrieved, colours[row.variant]
-        if not is_wide:
-            panel.plot([x, x], [row.retrieved_low, row.retrieved_high], color=colour, linewidth=0.6)
-            panel.plot([row.loss_rise_low, row.loss_rise_high], [y, y], color=colour, linewidth=0.6)
-        face = colour if row.seeds_learned == row.seeds else "none"
-        panel.plot(x, y, "o", color=colour, markerfacecolor=face, markeredgewidth=0.8, markersize=4)
-    for line, at in ((panel.axvline, KEPT_WITHIN), (panel.axhline, THRESHOLD)):
-        line(at, color="#999999", linewidth=0.6, linestyle="--", zorder=0)
-    panel.set_xscale("symlog", linthresh=KEPT_WITHIN)
-    panel.set_xticks(RISES, [f"{rise:g}" for rise in RISES])
-    panel.set_yticks(np.linspace(0, 1, 6))
-    rises = rows["loss_rise"]
-    panel.set_xlim(min(0, rises.min()) - 0.03, 2 * max(rises.max(), KEPT_WITHIN))
-    panel.set_ylim(-0.15, 1.15)  # with room for the names
-    panel.set(xlabel="rise in text loss (nats)", ylabel="share of facts retrieved")
-    scatter.name_points(
-        panel,
-        list(zip(rises, rows["retrieved"], strict=True)),
-        [canvas.fold(names[each], 22) for each in rows["variant"]],
-        [colours[each] for each in rows["variant"]],
-    )
-    return figure
-
-
-def _depth_maps(depths: pd.DataFrame, shown: Names) -> Figure:
-    columns = min(len(shown), MAPS_IN_A_ROW if len(shown) > 4 else 2)
-    rows = -(-len(shown) // columns)
-    figure = Figure((max(canvas.WIDTH, 1.55 * columns), 0.9 + 1.3 * rows), layout="constrained")
-    panels = figure.subplots(rows, columns, squeeze=False, sharey=True).ravel()
-    lengths = views.spread_of(sorted(set(depths["length"])))
-    for panel, (variant, name) in zip(panels, shown.items(), strict=False):
-        own = depths[depths["variant"] == variant]
-        shares = own.pivot_table("accuracy", "depth", "length").reindex(columns=lengths)
-        image = panel.imshow(shares, "Blues", vmin=0, vmax=1, aspect="auto")
-        for (y, x), value in np.ndenumerate(shares.to_numpy() if len(lengths) <= 4 else []):
-            look = {"color": "white" if value > 0.6 else "black", "size": 6.5}
-            panel.text(x, y, views.number(value), look, ha="center", va="center")
-        panel.set_xticks(range(len(lengths)), map(str, lengths), rotation=90 * (len(lengths) > 4))
-        edges = np.linspace(0, 1, len(shares) + 1)
-        panel.set_yticks(np.arange(len(edges)) - 0.5, [f"{edge:.0%}" for edge in edges])
-        panel.set_title(canvas.fold(name, 22), fontsize=8)
-        panel.spines[:].set_visible(False)
-    for panel in panels[len(shown) :]:
-        panel.remove()
-    figure.supylabel("the fact's depth", fontsize=8)
-    label = "share retrieved, at each length"
-    figure.colorbar(
-        image, ax=panels[: len(shown)], location="bottom", aspect=40, pad=0.1 / rows, label=label
-    )
-    return figure
-
-
-def sketches(
-    table: pd.DataFrame, by_depth: pd.DataFrame, names: Names, colours: Colours
-) -> Iterator[Sketch]:
-    for rows in _groups(table):
-        task, length = rows["task_setting"].iloc[0], rows["length"].iloc[0]
-        if len(scored := rows.dropna(subset=["loss_rise", "retrieved"])):
-            caption = (
-                f"The rise in text loss against retrieval on {_title(rows)}. Top left is best. "
-                "Dashed lines are the two thresholds."
-            )
-            if len(scored) <= FEW_POINTS:
-                caption += " Bars are 95% intervals over seeds."
-            if (scored["seeds_learned"] < scored["seeds"]).any():
-                caption += " A hollow point has seeds that did not learn the training length."
-            draw = partial(_loss_against_retrieval, scored, names, colours)
-            times = length / rows["train_length"].iloc[0]
-            title = f"{task}: loss and retrieval at {times:g}× the context"
-            variants = set(scored["variant"])
-            yield Sketch(
-                f"retrieval-{task}-{length}", "retrieval", title, caption, draw, task, variants
-            )
-        depths = by_depth[by_depth["task_setting"] == task]
-        mapped = rows["variant"][rows["variant"].isin(depths["variant"])].head(MOST_MAPS)
-        if len(mapped):
-            caption = f"The share of facts retrieved on {task}, as the mean over seeds. "
-            caption += "A fact at depth 0% is the farthest from its ask."
-            draw = partial(_depth_maps, depths, {each: names[each] for each in mapped})
-            title = f"{task}: retrieval by depth"
-            yield Sketch(f"depth-{task}-{length}", "retrieval", title, caption, draw, task)

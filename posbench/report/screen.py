@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from textwrap import shorten
 
@@ -13,19 +14,19 @@ from posbench import terminal
 from posbench.analysis import retrieval, scores, study
 from posbench.analysis.variants import Key
 from posbench.records import Record, Sweep, results
-from posbench.report import claim_views, entrant, export, mistakes, notes, ranking_views, views
+from posbench.report import claim_views, entrant, export, mistakes, more_seeds, notes, views
 from posbench.report import retrieval as retrieval_views
 from posbench.report.contents import Report
-from posbench.report.standing import Standing
-from posbench.report.views import View
-from posbench.report.words import counted, listed
+from posbench.report.table import View
+from posbench.report.words import counted
 from posbench.terminal import printable, say
 
 VERDICT_STYLES = {"supported": "green", "contradicted": "red", "inconclusive": "yellow"}
 NOTE_LENGTH = 600
 NAME_WIDTH = 20  # to which a column of names may be folded before its table is split
 # What fits on one screen:
-MOST_COMMANDS, MISTAKE_TOKENS = 2, 32
+MOST_BOARDS, ROWS_OF_SEVERAL = 3, 5
+MOST_COMMANDS, MISTAKE_TOKENS = 1, 32
 MOST_ROWS, MOST_CLAIMS, MOST_WARNINGS, WARNING_LENGTH = 8, 6, 3, 230
 FULL = [
     *("predictions", "references", "sensitivity", "ranking", "head_to_head", "comparisons"),
@@ -34,14 +35,14 @@ FULL = [
 
 
 def _table(console: Console, view: View, most_blocks: int | None = None) -> None:
-    say(console, f"\n{view.title}", "bold", wrap=True)
-    sizes = [2 + max(map(len, cells)) for cells in zip(view.headings, *view.rows, strict=True)]
+    say(console, f"\n{view.title}" if view.title else "", "bold", wrap=True)
+    sizes = [2 + max(map(len, cells)) for cells in zip(view.columns, *view.rows, strict=True)]
     names = sum(min(size, NAME_WIDTH) for size in sizes[: view.text_columns])
     blocks = list(view.blocks(sizes, console.width + 2 - names))
     for block in blocks[:most_blocks]:
         table = terminal.table()
         for index in block:
-            heading = Text(printable(view.headings[index]))
+            heading = Text(printable(view.columns[index]))
             if index < view.text_columns:
                 table.add_column(heading, overflow="fold")
             else:
@@ -75,9 +76,36 @@ def _list(console: Console, title: str, remarks: list[str], length: int = NOTE_L
 
 def _answer(console: Console, report: Report) -> None:
     say(console, report.answer.question, "bold", wrap=True)
-    say(console, report.answer.text, wrap=True)
-    for line in report.standing.lists() if report.focus and report.standing else []:
-        _item(console, Text("-"), line)
+    if report.answer.text:
+        say(console, report.answer.text, wrap=True)
+
+
+def _top(console: Console, view: View, count: int, note: str) -> None:
+    """A part of a table of `count` rows, with the columns that fit."""
+    _table(console, view, most_blocks=1)
+    hidden = count - len(view.rows)
+    say(console, f"{counted(hidden, 'more row')}. {note}" if hidden else note, "dim", wrap=True)
+
+
+def _first_rows(console: Console, view: View) -> None:
+    _top(console, replace(view, rows=view.rows[:MOST_ROWS]), len(view.rows), view.note)
+
+
+def _boards(console: Console, report: Report) -> None:
+    """Each one's paragraph, and then the top of its table."""
+    shown = report.headlines[:MOST_BOARDS]
+    for standing in shown:
+        say(console, "")
+        say(console, standing.paragraph, wrap=True)
+        for line in standing.lists() if report.focus else []:
+            _item(console, Text("-"), line)
+        view = standing.table(MOST_ROWS if len(shown) == 1 else ROWS_OF_SEVERAL)
+        _top(console, replace(view, title=""), len(standing.ranking), standing.meaning)
+    if not shown:
+        say(console, "No two variants ran under one protocol, so none is ranked.", wrap=True)
+        _first_rows(console, report.views["paper_table"][0])
+    if report.trust:
+        say(console, f"\n{report.trust}", wrap=True)
 
 
 def _claims(console: Console, claims: pd.DataFrame, with_evidence: bool) -> None:
@@ -92,28 +120,6 @@ def _claims(console: Console, claims: pd.DataFrame, with_evidence: bool) -> None
         )
 
 
-def _main_table(console: Console, report: Report) -> None:
-    """The top of the ranking, or else of the scores, and the focus wherever it stands."""
-    focus = {name for each in report.focus for name in (each.label, report.names[each])}
-    section, task = report.answer.section, report.answer.task
-    answering = report.views[section] if section in ("references", "sweeps", "retrieval") else []
-    tables = [
-        *(view for view in answering if view.task == task),
-        *report.views["ranking"],
-        *report.views["paper_table"],
-    ]
-    view = next((each for each in tables if any(row[0] in focus for row in each.rows)), tables[0])
-    kept = [i for i, row in enumerate(view.rows) if i < MOST_ROWS or row[0] in focus]
-    bold = frozenset((kept.index(row), column) for row, column in view.bold if row in kept)
-    _table(console, replace(view, rows=[view.rows[i] for i in kept], bold=bold), most_blocks=1)
-    if hidden := len(view.rows) - len(kept):
-        say(console, f"and {hidden} more", "dim")
-    if view is tables[-1] or section == "retrieval":
-        say(console, view.note, "dim", wrap=True)
-    elif view in report.views["ranking"]:
-        say(console, ranking_views.MEANINGS[report.study.ranked_by], "dim", wrap=True)
-
-
 def _mistake(console: Console, report: Report, subject: Key) -> None:
     """One that fits the screen, with an answer of several tokens if there is one."""
     found = mistakes.chosen(report.study, [subject], [subject])
@@ -126,45 +132,51 @@ def _mistake(console: Console, report: Report, subject: Key) -> None:
         _item(console, Text("produced"), shown.marked)
 
 
-def _entrant(
-    console: Console, report: Report, found: Standing, places: list[Path], most: int | None
-) -> None:
-    study, tables = report.study, report.tables
-    view = entrant.by_task(study, tables["summary"], tables["by_length"], found)
+def _entrant(console: Console, report: Report, places: list[Path], most: int | None) -> None:
+    """`most` is how many offers of more seeds to show on each board."""
+    view = entrant.by_task(report.headlines, report.tables["by_length"])
     _table(console, view)
     if view.note:
         say(console, view.note, "dim", wrap=True)
-    _mistake(console, report, found.subject)
-    offers = list(entrant.more_seeds(study, found, places))
-    for offer in [each for each in offers if each.seeds][:most]:
-        say(console, f"\nAgainst {offer.rival}, {offer.seeds} seeds should settle it:", "bold")
-        say(console, offer.command)
-    if distant := [each.rival for each in offers if not each.seeds]:
-        many = f"over {entrant.MOST_SEEDS} seeds"
-        say(console, f"\nAgainst {listed(distant)}, it would take {many}.", wrap=True)
+    _mistake(console, report, report.headlines[0].subject)
+    for standing in report.headlines:
+        for offer in islice(more_seeds.offers(report.study, standing, places), most):
+            say(console, f"\n{offer.text}", "bold" if offer.command else "", wrap=True)
+            if offer.command:
+                say(console, offer.command)
+    if len(report.names) == len(report.focus):
+        hint = "To compare it, also name a folder of baselines, such as published:leaderboard."
+        say(console, f"\n{hint}", wrap=True)
 
 
 def show_report(console: Console, report: Report, places: list[Path]) -> None:
-    """One screen."""
+    """The answer, and the top of each board."""
     _answer(console, report)
-    if report.focus and report.standing:
-        _entrant(console, report, report.standing, places, MOST_COMMANDS)
-    else:
-        _main_table(console, report)
+    if (section := report.answer.section) in ("references", "sweeps"):
+        _first_rows(console, next(v for v in report.views[section] if v.task == report.answer.task))
+    _boards(console, report)
+    if report.focus:
+        _entrant(console, report, places, MOST_COMMANDS)
     _claims(console, report.claims.head(MOST_CLAIMS), with_evidence=False)
     warnings = report.warnings[:MOST_WARNINGS]
     _list(console, "Take care", warnings, WARNING_LENGTH)
-    more = {"claim": len(report.claims[MOST_CLAIMS:]), "note": len(report.notes) - len(warnings)}
+    more = {
+        "board": len(report.standings) - len(report.headlines[:MOST_BOARDS]),
+        "claim": len(report.claims[MOST_CLAIMS:]),
+        "note": len(report.notes) - len(warnings),
+    }
     rest = "".join(f", {counted(count, f'more {noun}')}" for noun, count in more.items() if count)
     say(console, f"\n--full adds the evidence{rest} and every table.", "dim", wrap=True)
 
 
 def show_whole_report(console: Console, report: Report, places: list[Path]) -> None:
     _answer(console, report)
+    for paragraph in filter(None, [*(each.paragraph for each in report.standings), report.trust]):
+        say(console, f"\n{paragraph}", wrap=True)
     shown = [view for name in FULL for view in report.views.get(name, [])]
-    if report.focus and report.standing:
-        _entrant(console, report, report.standing, places, None)
-        shown[:0] = entrant.first_errors(report.tables["by_length"], report.standing.subject)
+    if report.focus:
+        _entrant(console, report, places, None)
+        shown[:0] = entrant.first_errors(report.tables["by_length"], report.headlines[0].subject)
     _claims(console, report.claims, with_evidence=True)
     said = ""
     for view in shown:

@@ -1,16 +1,20 @@
-"""Where a variant stands among its rivals, in words. It says no more than `head_to_head` does."""
+"""A board as people read it: who leads, where the focus stands, and its tables.
 
-from collections.abc import Sequence
+It decides nothing. Every word comes from a row of `ranking` or `head_to_head`.
+"""
+
+from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import pandas as pd
 
-from posbench.analysis.measures import FEWEST_SEEDS, LEVEL_WITHIN, LOSS
-from posbench.analysis.study import RANKED_APART, Study
+from posbench.analysis.boards import Board
+from posbench.analysis.measures import FEWEST_SEEDS
 from posbench.analysis.variants import Key
-from posbench.report.views import METRICS, interval
-from posbench.report.words import counted, listed
+from posbench.report.table import EMPTY, View, estimate, interval, number, of_rows, share
+from posbench.report.words import METRICS, SOLVED, counted, listed
 
 RELATIONS = {
     "better": "better than",
@@ -18,115 +22,179 @@ RELATIONS = {
     "worse": "worse than",
     "unsettled": "unsettled against",
 }
+MEANINGS = {
+    "algorithms": "The score is the unseen exact match, scaled so that guessing is 0.",
+    "text": "Losses are in nats a byte. The rise is the loss past the context minus that within.",
+    "retrieval": "The score is the share of facts retrieved past the context, above guessing.",
+    "token_accuracy": "Token accuracy is the share of unseen answer tokens that are right.",
+}
+TIERS = "The first of a tier beats every variant in the later tiers."
+MEAN_RANK = "For mean 1/rank, the best on each task and seed gets 1, the next 1/2, and so on."
+PAIRS = (
+    "The first interval is over seeds, and holds on these tasks. The second is over task families, "
+    "for tasks like these. Wins and losses count pairs of runs."
+)
+BASELINE = "rope"  # what most models use, so a shortened table keeps its row
 MOST_NAMES = 24  # in one list
 
 
 @dataclass(frozen=True)
 class Standing:
-    subject: Key
-    pairs: pd.DataFrame  # its rows of `head_to_head`, the best rival first
-    names: dict[Key, str]
-    value: float  # of the measure that the report ranks by; NaN for text, or if it lacks a task
-    place: int
-    count: int  # of the variants that have a value
-    every_rival: set[Key]  # in any of its rankings
+    board: Board
+    ranking: pd.DataFrame  # its rows, the best first
+    subject: Key  # the focus, or else the leader
+    pairs: pd.DataFrame  # the subject's rows of `head_to_head`, the best rival first
 
     @classmethod
     def of(
-        cls, tables: dict[str, pd.DataFrame], focus: Sequence[Key], names: dict[Key, str], by: str
-    ) -> "Standing | None":
-        """Of the focus, or else of the leader. `names` runs from the best variant down."""
-        if "head_to_head" not in tables:
-            return None
-        pairs = tables["head_to_head"]
-        compared = set(pairs["variant"])
-        wanted = (each for each in names if each in compared and (each in focus or not focus))
-        if (subject := next(wanted, None)) is None:
-            return None
-        group = pairs.loc[pairs["variant"] == subject, RANKED_APART].head(1)
-        own = pairs[pairs["variant"] == subject].merge(group)
-        places = {variant: place for place, variant in enumerate(names)}
-        own = own.sort_values("against", key=lambda rivals: rivals.map(places))
-        values = tables["ranking"].merge(group).set_index("variant")[by]
-        place = 1 + int((values > values[subject]).sum())
-        every_rival = set(pairs["against"][pairs["variant"] == subject])
-        return cls(subject, own, names, values[subject], place, values.count(), every_rival)
+        cls, board: Board, ranking: pd.DataFrame, pairs: pd.DataFrame, focus: Collection[Key]
+    ) -> "Standing":
+        """Of several variants in focus, the subject is the best that is not superseded."""
+        ranking = ranking[ranking["board"] == board.name]
+        superseded = set(board.runs["variant"][board.runs["superseded"]])
+        wanted = [each for each in ranking["variant"] if each in focus]
+        subject = min(wanted, key=superseded.__contains__, default=ranking["variant"].iloc[0])
+        own = pairs[(pairs["board"] == board.name) & (pairs["variant"] == subject)]
+        best_first = ranking[["variant"]].rename(columns={"variant": "against"})
+        return cls(board, ranking, subject, best_first.merge(own))
 
     @property
-    def name(self) -> str:
-        return self.names[self.subject]
+    def means(self) -> pd.Series:
+        """By variant, for those that are ranked."""
+        return self.ranking.set_index("variant")[self.board.measure.name].dropna()
 
     @property
-    def measure(self) -> str:
-        return METRICS[self.pairs["metric"].iloc[0]]
+    def form(self) -> str:
+        """Of its numbers."""
+        return ".3f" if self.board.kind == "text" else ".2f"
 
     @property
-    def is_by_loss(self) -> bool:
-        return self.pairs["metric"].iloc[0] == LOSS.unseen
+    def meaning(self) -> str:
+        return MEANINGS.get(self.board.measure.name) or MEANINGS[self.board.kind]
 
-    def rivals(self, rows: pd.DataFrame, most: int = 3) -> str:
-        return listed((self.names[each] for each in rows["against"]), most)
+    def _at(self, variant: Key) -> str:
+        unit = "a loss of " if self.board.kind == "text" else ""
+        return f"at {unit}{number(self.means[variant], self.form)}"
 
-    def against(self, pair: Any) -> str:
-        """Such as "worse than T5 bias, by 0.51 [0.20, 0.67]"."""
-        text = f"{RELATIONS[pair.verdict]} {self.names[pair.against]}"
-        if pair.verdict in ("better", "worse"):
-            ends = sorted(map(abs, (pair.effect_low, pair.effect_high)))
-            return f"{text}, by {abs(pair.effect):.2f} {interval(*ends)}"
-        text += f": the difference is {pair.effect:+.2f}"
-        if pd.isna(pair.effect_low):
-            return f"{text}, on {counted(pair.seeds, 'seed')}"
-        return f"{text} {interval(pair.effect_low, pair.effect_high, '+.2f')}"
+    def _rivals(self, verdict: str, most: int = 2) -> str:
+        rivals = self.pairs["against"][self.pairs["verdict"] == verdict]
+        return listed((each.label for each in rivals), most) if len(rivals) else ""
+
+    def _against(self, pair: Any) -> str:
+        """Such as "worse than T5 bias: the difference is -0.51 [-0.67, -0.20]"."""
+        gap = estimate(pair.effect, pair.effect_low, pair.effect_high, f"+{self.form}")
+        return f"{RELATIONS[pair.verdict]} {pair.against.label}: the difference is {gap}"
+
+    def _who_leads(self) -> str:
+        means, name = self.means, self.board.name
+        if means.empty:
+            return f"No variant has a whole score past the training length on {name}."
+        leader = means.index[0]
+        if len(self.ranking) == 1:
+            return f"{leader.label} is {self._at(leader)} on {name}, and has no rival there."
+        if len(means) > 1 and means.nunique() == 1:
+            return f"No variant leads on {name}: all are {self._at(leader)}."
+        return f"{leader.label} leads on {name}, {self._at(leader)}."
+
+    def _place(self) -> str:
+        """Of a subject that does not lead."""
+        means, subject = self.means, self.subject
+        if subject not in means:
+            return f"{subject.label} lacks a score on some task, and is not ranked."
+        place = means.rank(method="min", ascending=self.board.measure.lower_is_better)[subject]
+        return f"{subject.label} is number {place:.0f} of {len(means)}, {self._at(subject)}."
+
+    def _verdicts(self, leads: bool) -> list[str]:
+        pairs = self.pairs
+        if (seeds := pairs["seeds"].max()) < FEWEST_SEEDS:
+            return [f"That is on {counted(seeds, 'seed')}, and a verdict takes {FEWEST_SEEDS}."]
+        if len(pairs) == 1 or not leads:
+            return [f"It is {self._against(next(pairs.itertuples()))}."]
+        sentences = [f"It beats {(pairs['verdict'] == 'better').sum()} of {len(pairs)}."]
+        if rivals := self._rivals("level"):
+            sentences.append(f"It is level with {rivals}.")
+        if rivals := self._rivals("unsettled"):
+            sentences.append(f"Against {rivals}, it is too close to call.")
+        if rivals := self._rivals("worse"):
+            sentences.append(f"On the runs that they share, it is worse than {rivals}.")
+        return sentences
+
+    @property
+    def paragraph(self) -> str:
+        sentences, own = [self._who_leads()], self.ranking.set_index("variant").loc[self.subject]
+        leads = self.subject == self.ranking["variant"].iloc[0]
+        if not leads:
+            sentences.append(self._place())
+        if len(self.pairs) and len(self.means):
+            sentences += self._verdicts(leads)
+        if pd.notna(own["runs_learned"]) and (missed := own["runs"] - own["runs_learned"]):
+            runs = counted(own["runs"], "run")
+            sentences.append(f"{missed} of its {runs} did not learn the trained lengths.")
+        return " ".join(sentences)
 
     def lists(self) -> list[str]:
-        """A line for each verdict that it has against some rival."""
-        lines = []
-        for verdict, relation in RELATIONS.items():
-            if len(rows := self.pairs[self.pairs["verdict"] == verdict]):
-                lines.append(f"{relation.capitalize()}: {self.rivals(rows, MOST_NAMES)}.")
+        """A line for each verdict that the subject has against some of several rivals."""
+        named = {relation: self._rivals(key, MOST_NAMES) for key, relation in RELATIONS.items()}
+        lines = [f"{relation.capitalize()}: {names}." for relation, names in named.items() if names]
         return lines if len(self.pairs) > 1 else []
 
+    def _row(self, row: Any, has_tiers: bool) -> dict[str, str]:
+        measure = self.board.measure.name
+        mean, low, high = (getattr(row, measure + end) for end in ("", "_low", "_high"))
+        cells = {
+            "variant": row.variant.label,
+            "tier": number(row.tier, "d") if has_tiers else EMPTY,
+            METRICS[measure]: number(mean, self.form),
+            "95% interval": interval(low, high, self.form),
+        }
+        if self.board.kind == "text":
+            seen, rise = number(row.seen_loss, ".3f"), number(row.loss_rise, "+.3f")
+            return cells | {"seen loss": seen, "rise": rise}
+        return cells | {
+            "solved": share(row.runs_learned, row.runs),
+            "seen": number(row.seen),
+            "mean 1/rank": number(row.mrr),
+            "paper": number(row.paper_mrr),
+        }
 
-def of_focus(found: Standing) -> str:
-    best = next(found.pairs.itertuples())
-    if len(found.pairs) == 1:
-        return f"By its {found.measure}, {found.name} is {found.against(best)}."
-    if pd.isna(found.value):
-        shared = "" if found.is_by_loss else " on the tasks that they share"
-        return f"By its {found.measure}{shared}, {found.name} is {found.against(best)}."
-    return (
-        f"The {found.measure} of {found.name} is {found.value:.2f}, which is number {found.place} "
-        f"of {found.count}. Set against the best of the others, it is {found.against(best)}."
-    )
+    def _over_which_tasks(self) -> str:
+        board = self.board
+        ranked = board.on(list(compress(board.tasks, board.ranked_tasks)))
+        text = f"It is over {counted(len(ranked.tasks), 'task')}"
+        if 0 < len(ranked.tasks) < len(board.tasks):
+            text += f" of {len(board.tasks)} ({listed(ranked.tasks, 9)})"
+        if board.measure.weighs_families and 1 < len(set(ranked.families)) < len(ranked.tasks):
+            text += f", in {len(set(ranked.families))} families that weigh equally"
+        return f"{text}."
 
+    def table(self, most: int | None = None) -> View:
+        """With `most`, only so many of the best, the subject and RoPE."""
+        ranking = self.ranking
+        baselines = [each for each in ranking["variant"] if each.name == BASELINE]
+        plainest = min(baselines, key=lambda each: len(each.settings), default=None)
+        kept = [*ranking["variant"].iloc[:most], self.subject, plainest]
+        has_tiers = bool(ranking[f"{self.board.measure.name}_low"].notna().any())
+        rows = [self._row(row, has_tiers) for row in ranking.itertuples() if row.variant in kept]
+        notes = [self.meaning, self._over_which_tasks(), *[TIERS] * has_tiers]
+        if self.board.kind != "text":
+            notes += [SOLVED, MEAN_RANK]
+        return of_rows(f"Ranking on {self.board.name}", rows, note=" ".join(notes))
 
-def of_leader(found: Standing) -> str:
-    pairs = found.pairs
-    if not pairs["effect"].round(10).any():
-        return "None does better than another beyond the training length."
-    lead = f"{found.name} has the {'lowest' if found.is_by_loss else 'best'} {found.measure}"
-    if pd.notna(found.value):
-        lead += f", {found.value:.2f}"
-    if (seeds := pairs["seeds"].max()) < FEWEST_SEEDS:
-        return f"Not settled. {lead}, on {counted(seeds, 'seed')}. A test takes {FEWEST_SEEDS}."
-    is_beaten = (pairs["verdict"] == "better") & pairs["holds_among_all"]
-    if is_beaten.all():
-        nearest = found.against(next(pairs.itertuples()))
-        return f"{lead}, and beats every other. It is {nearest}."
-    level = pairs[pairs["verdict"] == "level"]
-    unsettled = pairs[~is_beaten & (pairs["verdict"] != "level")]
-    sentences = ["Not settled." if len(unsettled) else "No single winner.", f"{lead}."]
-    if is_beaten.any():
-        sentences.append(f"It beats {is_beaten.sum()} of the other {len(pairs)}.")
-    if len(level):
-        sentences.append(f"It is level with {found.rivals(level)}, within {LEVEL_WITHIN}.")
-    if len(unsettled):
-        sentences.append(f"These seeds do not settle it against {found.rivals(unsettled)}.")
-    return " ".join(sentences)
-
-
-def unlearned(study: Study, subject: Key) -> str:
-    own = study.frame[study.frame["variant"] == subject]
-    if not (missed := (~own["learned"].dropna()).sum()):
-        return ""
-    return f" {missed} of its {counted(len(own), 'run')} did not learn the trained lengths."
+    def against_each(self) -> View:
+        form = f"+{self.form}"
+        rows = [
+            {
+                "against": pair.against.label,
+                "verdict": pair.verdict,
+                "difference": number(pair.effect, form),
+                "95% interval": interval(pair.effect_low, pair.effect_high, form),
+                "on like tasks": interval(pair.tasks_low, pair.tasks_high, form),
+                "wins": str(pair.wins),
+                "losses": str(pair.losses),
+            }
+            for pair in self.pairs.itertuples()
+        ]
+        measure, name = self.board.measure, self.subject.label
+        title = f"On {self.board.name}: the {METRICS[measure.name]} of {name} minus each rival's"
+        level = f"Level is an interval within ±{measure.level_within}."
+        return of_rows(title, rows, 2, note=f"{PAIRS} {level}")

@@ -1,38 +1,18 @@
-"""The tables as people read them: few columns, numbers rounded, intervals beside their means.
+"""The tables of scores as people read them: few columns, and intervals beside their means."""
 
-The terminal, the page and LaTeX all show these, so every cell is plain text.
-"""
-
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from posbench.analysis.measures import GENERALIZED, LOSS, THRESHOLD, Metric
-from posbench.analysis.study import RANKED_APART, Study
+from posbench.analysis.study import Study
 from posbench.analysis.variants import Key
 from posbench.records.flat import format_value
+from posbench.report.table import EMPTY, View, interval, number, of_rows, share, spread
+from posbench.report.words import SOLVED
 
-EMPTY = "-"
 SHOWN_LENGTHS = 9
-METRICS = {
-    "score": "score",
-    "token_accuracy": "token accuracy",
-    "seen": "seen exact match",
-    "unseen": "unseen exact match",
-    "seen_loss": "seen loss",
-    "unseen_loss": "unseen loss",
-    "loss_rise": "rise in loss",
-    "mrr": "mean reciprocal rank",
-    "reach": "reach",
-    "divergence": "attention divergence",
-    "example_divergence": "attention divergence by example",
-    "spikes": "count of loss spikes",
-}
-HEADINGS = {"learned": "solved"}  # on the page and the terminal, where a scheme has that name too
-SOLVED = f"Solved counts the runs that learned the trained lengths, to {THRESHOLD} exact match."
 EXACT_MATCH_NOTE = (
     f"Seen and unseen are the share of answers that are exactly right, up to and past the training "
     f"length. {SOLVED} A seed has generalized if it is {GENERALIZED:.0%} of the way from guessing "
@@ -47,67 +27,12 @@ LOSS_NOTE = (
 BestFirst = list[tuple[Key, pd.DataFrame]]  # each task's rows of the summary
 
 
-@dataclass(frozen=True)
-class View:
-    title: str
-    columns: list[str]
-    rows: list[list[str]]
-    text_columns: int = 1  # how many, from the left, hold names rather than numbers
-    note: str = ""  # what a reader needs to read it
-    bold: frozenset[tuple[int, int]] = frozenset()  # by row and column
-    task: Key | None = None
-
-    @property
-    def headings(self) -> list[str]:
-        return [HEADINGS.get(column, column) for column in self.columns]
-
-    def blocks(self, sizes: Sequence[float], room: float) -> Iterator[list[int]]:
-        """The columns of each part of a table that is too wide. All parts start with the names.
-
-        `room` is what the names leave for the other columns, whose widths are in `sizes`.
-        """
-        names, block = list(range(self.text_columns)), list[int]()
-        for index in range(self.text_columns, len(sizes)):
-            if block and sum(sizes[each] for each in [*block, index]) > room:
-                yield names + block
-                block = []
-            block.append(index)
-        yield names + block
-
-
-def number(value: Any, form: str = ".2f") -> str:
-    return EMPTY if pd.isna(value) else format(value, form)
-
-
-def interval(low: float, high: float, form: str = ".2f") -> str:
-    return EMPTY if pd.isna(low) else f"[{low:{form}}, {high:{form}}]"
-
-
-def spread(mean: float, deviation: float, form: str = ".2f") -> str:
-    return number(mean, form) + ("" if pd.isna(deviation) else f" ± {deviation:{form}}")
-
-
-def labelled(variant: Key, assisted: bool) -> str:
-    return f"{variant.label} (task-assisted)" if assisted else variant.label
-
-
 def spread_of(lengths: list[int]) -> list[int]:
     """As many as a table shows, with more of the short ones."""
     if len(lengths) <= SHOWN_LENGTHS:
         return lengths
     places = np.unique(np.geomspace(1, len(lengths), SHOWN_LENGTHS).round().astype(int))
     return [lengths[place - 1] for place in places]
-
-
-def of_rows(title: str, rows: list[dict[str, str]], text_columns: int = 1, **more: Any) -> View:
-    """An optional column, such as that of intervals, is left out when all of it is empty."""
-    optional = ("95% interval", "paper", "learned", "match", "first error", "tier", "like tasks")
-    columns = [
-        column
-        for column in rows[0]
-        if not column.endswith(optional) or any(row[column] != EMPTY for row in rows)
-    ]
-    return View(title, columns, [[row[c] for c in columns] for row in rows], text_columns, **more)
 
 
 def _note(metric: Metric) -> str:
@@ -119,7 +44,7 @@ def _some(count: int, of: int, what: str, table: str) -> str:
 
 
 def _learning(learned: Any, runs: int, seen: float) -> dict[str, str]:
-    return {"learned": f"{'?' if pd.isna(learned) else learned}/{runs}", "seen": number(seen)}
+    return {"solved": share(learned, runs), "seen": number(seen)}
 
 
 def _scores(row: pd.Series, metric: Metric) -> dict[str, str]:
@@ -138,10 +63,10 @@ def _scores(row: pd.Series, metric: Metric) -> dict[str, str]:
 
 
 def best_first(study: Study, summary: pd.DataFrame) -> BestFirst:
-    table = summary.assign(**study.frame[["metric", "role", "test", "retrieval", "sees_later"]])
+    table = summary.assign(**study.frame[["metric", "role", "protocol", "sees_later"]])
     sound = 1 - table["seeds_diverged"] / table["seeds"]
     table = table.assign(whole=table["unseen"] * sound, sound=sound)
-    by = ["sees_later", *RANKED_APART, "whole", "sound", "unseen_loss"]
+    by = ["sees_later", "role", "assisted", "protocol", "whole", "sound", "unseen_loss"]
     ascending = [column not in ("whole", "sound") for column in by]
     return [
         (task, rows.sort_values(by, ascending=ascending, kind="stable"))
@@ -159,15 +84,14 @@ def summary(tasks: BestFirst) -> list[View]:
     for task, variants in tasks:
         rows = []
         for _, row in variants.assign(capped=variants["reach_capped"].fillna(False)).iterrows():
-            name = labelled(row["variant"], row["assisted"])
+            name = row["variant"].label
             name += f" ({row['seeds_diverged']} diverged)" if row["seeds_diverged"] else ""
             name += " (fails check)" if pd.notna(row.get("faults")) else ""
             name += " (trial)" if row["role"] == "trial" else ""
             reach = number(row["reach"], "g") + ("+" if row["capped"] else "")
-            count = row["seeds_generalized"]
-            share = EMPTY if pd.isna(count) else f"{count}/{row['seeds']}"
+            generalized = share(row["seeds_generalized"], row["seeds"])
             rise = {"rise": number(row["loss_rise"], "+.3f")}
-            extra = rise if row["metric"] is LOSS else {"generalized": share, "reach": reach}
+            extra = rise if row["metric"] is LOSS else {"generalized": generalized, "reach": reach}
             rows.append({"variant": name, **_scores(row, row["metric"]), **extra})
         title = task_title(task, variants["train_length"].iloc[0])
         views.append(of_rows(title, rows, note=_note(variants["metric"].iloc[0]), task=task))
@@ -187,9 +111,9 @@ def lengths(tasks: BestFirst, table: pd.DataFrame, with_spread: bool) -> list[Vi
             for row in own[own["length"].isin(shown)].itertuples()
         }
         rows = [
-            {"variant": labelled(variant, assisted)}
+            {"variant": variant.label}
             | {str(length): cells.get((variant, length), EMPTY) for length in shown}
-            for variant, assisted in zip(variants["variant"], variants["assisted"], strict=True)
+            for variant in variants["variant"]
         ]
         deviation = " ± the standard deviation" if with_spread and own["sd"].notna().any() else ""
         note = f"The mean{deviation} over seeds." + _some(
@@ -200,29 +124,33 @@ def lengths(tasks: BestFirst, table: pd.DataFrame, with_spread: bool) -> list[Vi
     return views
 
 
+def _choice(row: Any) -> str:
+    if row.at_edge:
+        return "chosen; at an end of the values tried"
+    return "chosen" if row.chosen else ""
+
+
 def _confirmation(row: Any) -> str:
     if not row.full_length_runs:
         return EMPTY
     return f"{row.full_length_learned}/{row.full_length_runs}, seen {number(row.full_length_seen)}"
 
 
-def tuning(study: Study, table: pd.DataFrame) -> list[View]:
+def tuning(table: pd.DataFrame) -> list[View]:
     views = []
     for (task, length, metric), tried in table.groupby(
         ["task_setting", "trial_length", "metric"], sort=False
     ):
         rows = [
             {
-                "variant": labelled(row.variant, row.assisted),
+                "variant": row.variant.label,
                 "candidate": row.candidate,
-                "choice": "chosen, at the edge" if row.at_edge else "chosen" if row.chosen else "",
-                "learned": EMPTY
-                if pd.isna(row.seeds_learned)
-                else f"{row.seeds_learned}/{row.seeds}",
+                "choice": _choice(row),
+                "solved": share(row.seeds_learned, row.seeds),
                 "seen loss": number(row.seen_loss, ".2g" if metric == "unseen" else ".4g"),
             }
             | ({} if metric == "seen_loss" else {metric.replace("_", " "): number(row.score)})
-            | {"full length: learned": _confirmation(row)}
+            | {"full length: solved": _confirmation(row)}
             for row in tried.itertuples()
         ]
         views.append(of_rows(f"Tuning on {task}: trials trained to length {length}", rows, 3))
@@ -242,19 +170,19 @@ def by_step(study: Study, table: pd.DataFrame) -> list[View]:
     views = []
     for task, runs in table.groupby("task_setting", sort=False):
         metric = study.metric(task).unseen
-        means = runs.groupby(["variant", "assisted", "step"])[metric].mean().unstack()
+        means = runs.groupby(["variant", "step"])[metric].mean().unstack()
         places = np.unique(np.linspace(0, means.shape[1] - 1, SHOWN_LENGTHS).round().astype(int))
         rows = [
-            {"variant": labelled(*name)}
+            {"variant": variant.label}
             | {str(step): number(row[step]) for step in row.index[places]}
-            for name, row in means.iterrows()
+            for variant, row in means.iterrows()
         ]
         note = "The mean over seeds." + _some(len(places), means.shape[1], "steps", "by_step")
         views.append(of_rows(f"{task}: {metric.replace('_', ' ')} by step", rows, note=note))
     return views
 
 
-def comparisons(study: Study, table: pd.DataFrame) -> list[View]:
+def comparisons(table: pd.DataFrame) -> list[View]:
     views = []
     for (variant, task), baselines in table.groupby(["variant", "task_setting"], sort=False):
         own = baselines.iloc[0]
@@ -263,7 +191,7 @@ def comparisons(study: Study, table: pd.DataFrame) -> list[View]:
             learning = _learning(row.baseline_runs_learned, row.baseline_runs, row.baseline_seen)
             rows.append(
                 {
-                    "baseline": labelled(row.baseline, row.baseline_assisted),
+                    "baseline": row.baseline.label,
                     **({} if is_text else learning),
                     "effect": number(row.effect, "+.2f"),
                     "95% interval": interval(row.effect_low, row.effect_high, "+.2f"),
@@ -271,9 +199,9 @@ def comparisons(study: Study, table: pd.DataFrame) -> list[View]:
                     "time": EMPTY if pd.isna(row.time_ratio) else f"{row.time_ratio:.2f}x",
                 }
             )
-        title = f"{labelled(variant, own['assisted'])} minus each baseline on {task}: "
+        title = f"{variant.label} minus each baseline on {task}: "
         learning = _learning(own["runs_learned"], own["runs"], own["seen"])
-        scored = f"unseen (it solved {learning['learned']}, seen {learning['seen']})"
+        scored = f"unseen (it solved {learning['solved']}, seen {learning['seen']})"
         views.append(of_rows(title + ("unseen loss" if is_text else scored), rows))
     return views
 
@@ -291,18 +219,18 @@ def sweeps(study: Study, table: pd.DataFrame) -> list[View]:
             rows.append(
                 {"value": format_value(row["value"]), **_scores(row, study.metric(task)), **extra}
             )
-        title = f"{labelled(series, points['assisted'].any())} on {task}, by {setting}"
+        title = f"{series.label} on {task}, by {setting}"
         views.append(of_rows(title, rows, task=task))
     return views
 
 
-def attention(study: Study, table: pd.DataFrame) -> list[View]:
+def attention(table: pd.DataFrame) -> list[View]:
     return [
         of_rows(
             f"{task}: attention's divergence from NoPE of another seed, in nats",
             [
                 {
-                    "variant": labelled(row.variant, row.assisted),
+                    "variant": row.variant.label,
                     "seeds": str(row.seeds),
                     "divergence": number(row.divergence, ".3f"),
                     "95% interval": interval(row.divergence_low, row.divergence_high, ".3f"),
@@ -318,7 +246,7 @@ def attention(study: Study, table: pd.DataFrame) -> list[View]:
     ]
 
 
-def references(study: Study, table: pd.DataFrame) -> list[View]:
+def references(table: pd.DataFrame) -> list[View]:
     views = []
     for (source, metric), own in table.groupby(["source", "metric"], sort=False):
         rows = [
@@ -339,18 +267,4 @@ def references(study: Study, table: pd.DataFrame) -> list[View]:
             note = "Ours is of bytes, and of other text, so compare the order and not the values."
         title = f"{metric.replace('_', ' ').capitalize()} beside {source}"
         views.append(of_rows(title, rows, 3, note=note))
-    return views
-
-
-def orders(study: Study, table: pd.DataFrame) -> list[View]:
-    views = []
-    for (task, measure), own in table.groupby(["task", "measure"], sort=False):
-        lengths = sorted(set(own["lengths"]), key=lambda text: (len(text), text))
-        rows = []
-        for (size, against), cells in own.groupby(["size", "against"], sort=False):
-            values = cells.groupby("lengths")["spearman"].first().reindex(lengths)
-            rows.append({"size": size or EMPTY, "against": against, **values.map(number)})
-        title = f"{task}: how far the order of the schemes holds, by {measure.replace('_', ' ')}"
-        note = "Spearman's coefficient, at multiples of the training length. 1 is the same order."
-        views.append(of_rows(title, rows, 2, note=note))
     return views

@@ -1,6 +1,24 @@
-"""Counts, lists and numbers in sentences."""
+"""The words for each measure, and counts and lists in sentences."""
 
 from collections.abc import Iterable
+
+from posbench.analysis.measures import THRESHOLD
+
+METRICS = {
+    "score": "score",
+    "token_accuracy": "token accuracy",
+    "seen": "seen exact match",
+    "unseen": "unseen exact match",
+    "seen_loss": "seen loss",
+    "unseen_loss": "unseen loss",
+    "loss_rise": "rise in loss",
+    "mrr": "mean reciprocal rank",
+    "reach": "reach",
+    "divergence": "attention divergence",
+    "example_divergence": "attention divergence by example",
+    "spikes": "count of loss spikes",
+}
+SOLVED = f"Solved counts the runs that learned the trained lengths, to {THRESHOLD} exact match."
 
 
 def counted(number: int, noun: str) -> str:

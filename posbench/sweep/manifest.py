@@ -6,7 +6,7 @@ from pathlib import Path
 
 from posbench import records
 from posbench.config import shared_yaml, yaml_files
-from posbench.records import about, flat, privacy
+from posbench.records import about, flat, privacy, trials
 from posbench.records.entries import Entry, with_entries
 from posbench.sweep import holds
 from posbench.sweep.plan import Plan
@@ -77,6 +77,7 @@ def of(plan: Plan) -> records.Sweep:
         files=files,
         withheld=withheld,
         experiment=request.name if request.is_experiment else None,
+        changes=trials.changes(axis.key for axis in request.axes),
         planned_at=datetime.now(UTC).isoformat(timespec="microseconds"),
         question=statements[0].question,
         claims=claims,

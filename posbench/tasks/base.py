@@ -36,6 +36,7 @@ class Task:
     guessing: float = 0  # the exact match that takes no skill; see `guessing_at`
     family: str | None = None  # tasks of one family share one weight in the score
     scored_by: Literal["exact_match", "loss", "retrieval"] = "exact_match"  # loss is by position
+    boards: tuple[str, ...] = ("algorithms",)  # where its runs are ranked
     reads_own_answer: bool = True  # whether each target is also the next token read
     digest: str | None = None  # of any data that the task reads
     bounded_by: tuple[str, int] | None = None  # an option that no length can pass, and its value
@@ -180,6 +181,7 @@ class RetrievalTask(TokenTask):
     """Text with facts in it that are asked for later. It has one training length."""
 
     scored_by = "retrieval"
+    boards = ("text", "retrieval")
 
     @cached_property
     def train_lengths(self) -> list[int]:
@@ -198,6 +200,7 @@ class NextTokenTask(Task):
     """A language model's task: no separator or end token, and one training length."""
 
     scored_by = "loss"
+    boards = ("text",)
     has_fixed_examples = False  # the default corpus differs from one Python to the next
 
     def per_token(self, examples: Examples, length: int) -> tuple[Array, Array, Array]:

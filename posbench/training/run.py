@@ -190,6 +190,7 @@ def _store(job: Job, trainer: Trainer, seconds: float, watcher: Watcher) -> None
         hardware=machine.hardware(trainer.device),
         shortest_trained=seen_lengths(job.settings, built.task)[0],
         family=str(built.task.family or task.name),
+        boards=list(built.task.boards),
         scaled_layers=_scaled_layers(built.model.scheme, job.settings.model),
         weights_sha256=checksum,
         faults={check: privacy.without_paths(fault) for check, fault in job.faults.items()},
