@@ -55,9 +55,8 @@ def rows(study: Study, reference: Reference) -> Iterator[dict[str, Any]]:
     for scheme, theirs in reference.scores.items():
         runs = frame[frame["scheme"].str.lower() == scheme.lower()]
         for _, seeds in runs.groupby(CELL, sort=False):
-            scores = np.array(
-                [_score(reference, run.record, run.evaluation) for run in seeds.itertuples()]
-            )
+            results = zip(seeds["record"], seeds["evaluation"], strict=True)
+            scores = np.array([_score(reference, *result) for result in results])
             ours = estimate(scores, None if reference.metric == "perplexity" else (0, 1))
             is_judged = reference.tolerance and not np.isnan(ours.mean)
             is_near = round(abs(ours.mean - theirs), 10) <= (reference.tolerance or 0)

@@ -120,9 +120,8 @@ def answer(study: Study, tables: Tables, focus: Sequence[Key]) -> Answer:
         if not tables["claims"]["compared"][number]:
             return found
         pairs = tables["claim_pairs"][tables["claim_pairs"]["claim_number"] == number + 1]
-        found = replace(
-            _from_claim(claims[number], pairs), question=f"Does this hold? {asked.claim}"
-        )
+        found = _from_claim(claims[number], pairs)
+        found = replace(found, question=f"Does this hold? {asked.claim}")
     elif "references" in tables and len(checks := tables["references"].dropna(subset="matches")):
         found = _from_references(checks)
     return replace(found, question=asked.text or found.question)

@@ -98,11 +98,11 @@ def _heat_map_sketch(report: Report, rivals: pd.DataFrame) -> Iterator[Sketch]:
 def _rankings(report: Report) -> Iterator[Sketch]:
     measure, colours = report.study.ranked_by, report.colours
     scored = [each for each in report.standings if each.board.kind != "text" and len(each.means)]
-    for number, standing in enumerate(scored):
+    for place, standing in enumerate(scored):
         rows, view = standing.ranking.dropna(subset=measure), standing.table()
         rows = rows.assign(label=rows["variant"].map(report.names))
         variants: set[Key] = set(rows["variant"])
-        if number == 0 and rows["role"].iloc[0] == "main":
+        if place == 0 and rows["role"].iloc[0] == "main":
             yield from _heat_map_sketch(report, rows)
         name = METRICS[measure]
         caption = f"The {name}, with task families weighted equally."
@@ -112,21 +112,21 @@ def _rankings(report: Report) -> Iterator[Sketch]:
             _intervals, rows, [measure, f"{measure}_low", f"{measure}_high"], name, colours
         )
         yield Sketch(
-            numbered("ranking", number), "ranking", view.title, caption, draw, None, variants
+            numbered("ranking", place), "ranking", view.title, caption, draw, None, variants
         )
         if rows["paper_mrr"].notna().any():
             by_rank = rows.sort_values("mrr", ascending=False)
             columns = ["mrr", "mrr_low", "mrr_high", "paper_mrr"]
             draw = partial(_intervals, by_rank, columns, "mean of 1/rank", colours)
             caption = f"The mean of 1/rank by unseen exact match.{PAPERS_FIGURES}"
-            stem = numbered("mean-rank", number)
+            stem = numbered("mean-rank", place)
             yield Sketch(stem, "ranking", "Mean rank, beside the paper's", caption, draw)
 
 
 def sketches(report: Report) -> Iterator[Sketch]:
     yield from _rankings(report)
     sources = report.table("references").groupby(["source", "metric"], sort=False)
-    for number, ((_, metric), rows) in enumerate(sources):
+    for place, ((_, metric), rows) in enumerate(sources):
         if metric == "perplexity":  # only its order compares
             continue
         labels = [
@@ -134,6 +134,6 @@ def sketches(report: Report) -> Iterator[Sketch]:
         ]
         columns, x = ["mean", "low", "high", "reference"], metric.replace("_", " ")
         draw = partial(_intervals, rows.assign(label=labels), columns, x, report.colours)
-        title = report.views["references"][number].title
+        title = report.views["references"][place].title
         caption = f"Means over seeds, with 95% intervals.{PAPERS_FIGURES}"
-        yield Sketch(numbered("references", number), "references", title, caption, draw)
+        yield Sketch(numbered("references", place), "references", title, caption, draw)

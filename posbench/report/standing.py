@@ -114,7 +114,8 @@ class Standing:
         if rivals := self._rivals("level"):
             sentences.append(f"It is level with {rivals}.")
         if rivals := self._rivals("unsettled"):
-            sentences.append(f"Against {rivals}, it is too close to call.")
+            verb = "is" if (pairs["verdict"] == "unsettled").sum() == 1 else "are"
+            sentences.append(f"{rivals} {verb} too close to call.")
         if rivals := self._rivals("worse"):
             sentences.append(f"On the runs that they share, it is worse than {rivals}.")
         return sentences
