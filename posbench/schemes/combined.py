@@ -11,7 +11,7 @@ from torch import Tensor
 
 from posbench.errors import NotApplicable
 from posbench.schemes.base import Positions, Scheme, Setup, ends_in_softmax, require_every_query
-from posbench.schemes.mix import Builder, Holder, listed
+from posbench.schemes.holder import Builder, Holder, listed
 from posbench.schemes.rope import PartialRope
 
 PLAIN_ATTENTION = (Scheme.attend, PartialRope.attend)  # these only call `rotate` and `bias`

@@ -19,7 +19,7 @@ from posbench.schemes.hf_families import (
     rope_parameters,
 )
 from posbench.schemes.hf_guess import guessed
-from posbench.schemes.layout import UNROTATED, Context, Layer, Layout
+from posbench.schemes.layout import UNROTATED, Context, Layout, PatternEntry
 
 ATTENTION = ("full_attention", "sliding_attention", "chunked_attention")
 RECURRENCES = ("deltanet", "kda", "mamba2")
@@ -77,16 +77,16 @@ def _decoder_config(values: Any) -> tuple[Config, tuple[Rule, ...] | None]:
     return config, rules
 
 
-def _layer(config: Config, rules: tuple[Rule, ...], index: int) -> Layer:
+def _layer(config: Config, rules: tuple[Rule, ...], index: int) -> PatternEntry:
     entry: Config = {}
     for rule in rules:
         entry |= rule(config, index)
     if entry["scheme"] in UNROTATED:
         entry = {key: entry[key] for key in entry.keys() - {"base", "fraction", "extended"}}
-    return Layer.parse(entry)
+    return PatternEntry.parse(entry)
 
 
-def _inexpressible(config: Config, layers: list[Layer]) -> str | None:
+def _inexpressible(config: Config, layers: list[PatternEntry]) -> str | None:
     """The first of its settings that these layers would not reproduce."""
     nested = {f"attn_config.{key}": value for key, value in config.get("attn_config", {}).items()}
     for key, value in (config | nested).items():
@@ -101,7 +101,7 @@ def _inexpressible(config: Config, layers: list[Layer]) -> str | None:
     return None
 
 
-def _pattern(layers: list[Layer]) -> list[Config]:
+def _pattern(layers: list[PatternEntry]) -> list[Config]:
     """The shortest run of layers that repeats, with equal neighbours as one entry."""
     period = next(n for n in range(1, len(layers) + 1) if layers[n:] == layers[: len(layers) - n])
     entries = [
@@ -111,7 +111,7 @@ def _pattern(layers: list[Layer]) -> list[Config]:
     return [entry.model_dump(exclude_defaults=True) for entry in entries]
 
 
-def _context(config: Config, layers: list[Layer]) -> int | None:
+def _context(config: Config, layers: list[PatternEntry]) -> int | None:
     """The tokens of training: those before an extension, unless a window needs the longer ones."""
     key, longest = "original_max_position_embeddings", config.get("max_position_embeddings")
     original = rope_parameters(config, "full_attention").get(key) or config.get(key)
@@ -121,7 +121,7 @@ def _context(config: Config, layers: list[Layer]) -> int | None:
     return longest if any(original <= reach < longest for reach in reaches) else original
 
 
-def _extensions(config: Config, layers: list[Layer]) -> list[str]:
+def _extensions(config: Config, layers: list[PatternEntry]) -> list[str]:
     names = {
         extension(rope_parameters(config, layer_type))
         for layer_type, layer in zip(config["layer_types"], layers, strict=True)

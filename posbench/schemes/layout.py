@@ -13,9 +13,10 @@ from posbench.schemes.absolute import Learned
 from posbench.schemes.alibi import Alibi
 from posbench.schemes.base import Positions, Scheme, Setup, require_every_query
 from posbench.schemes.deltanet import DeltaNet
+from posbench.schemes.holder import Builder
 from posbench.schemes.kda import Kda
 from posbench.schemes.mamba2 import Mamba2
-from posbench.schemes.mix import Builder, Mix
+from posbench.schemes.mix import Mix
 from posbench.schemes.nope import Nope
 from posbench.schemes.rope import Base, PartialRope, ProportionalRope, Rope
 from posbench.validation import Count, Fraction, NonNegative, Settings
@@ -31,7 +32,7 @@ UNROTATED: dict[str, Builder] = {
 }
 
 
-class Layer(Settings):
+class PatternEntry(Settings):
     """One entry of a pattern. Its lengths and base are the released model's."""
 
     scheme: Literal[
@@ -73,7 +74,9 @@ class Layout(Mix):
         pattern: Annotated[list[dict[str, Any]], Field(min_length=1)],
         context: Context | None = None,
     ) -> None:
-        entries = [Layer.parse(each, f"scheme.pattern.{n}") for n, each in enumerate(pattern)]
+        entries = [
+            PatternEntry.parse(each, f"scheme.pattern.{n}") for n, each in enumerate(pattern)
+        ]
         layers = [each for each in entries for _ in range(each.repeat)]
         super().__init__(
             replace(setup, reference_context=context),
@@ -95,7 +98,7 @@ class Layout(Mix):
             }
         )
 
-    def _entry(self, layer: int) -> Layer:
+    def _entry(self, layer: int) -> PatternEntry:
         return self.pattern[layer % len(self.pattern)]
 
     def _chunk(self, layer: int) -> int | None:

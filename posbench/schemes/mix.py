@@ -1,89 +1,30 @@
-"""Schemes that hold other schemes: one for each layer, with windows or under logit scaling."""
+"""A pattern of schemes and windows that repeats down the layers.
 
-import math
-from collections.abc import Callable, Sequence
+With inner=[rope, nope] and windows=[8, null], four layers are:
+
+    layer   scheme   window   the scheme counts it as its layer
+    0       rope     8        0
+    1       nope     none     0
+    2       rope     8        1
+    3       nope     none     1
+
+Each entry of `inner` is a scheme of its own, with weights for its own layers only.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
 
-import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
-from posbench.errors import BadInput, NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup, require_every_query
+from posbench.errors import NotApplicable
+from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.holder import Builder, Holder, listed
 from posbench.validation import Length
-
-Builder = Callable[[Setup], Scheme]
-
-
-def listed(inner: Sequence[Builder] | Builder) -> Sequence[Builder]:
-    builders = inner if isinstance(inner, Sequence) else [inner]
-    if not builders:
-        raise BadInput("scheme.inner should name at least one scheme.")
-    return builders
-
-
-class Holder(Scheme):
-    """Absolute encodings have no layer, so each part's is added at the input."""
-
-    def __init__(self, setup: Setup, parts: list[Scheme]) -> None:
-        super().__init__(setup)
-        self.parts = parts
-        self.inner = nn.ModuleList(parts)
-        self.uses_ids = any(part.uses_ids for part in parts)
-        self.is_recurrent = any(part.is_recurrent for part in parts)
-        self.extensions = tuple(name for part in parts for name in part.extensions)
-        self.rotated = max(part.rotated for part in parts)
-        self.id_limit = min((part.id_limit for part in parts if part.id_limit), default=None)
-        self.extended = parts  # those that an extension is for
-
-    def parts_in(self, layer: int) -> list[tuple[Scheme, int]]:
-        """The layer's schemes, each with the layer as that scheme counts it."""
-        return [(part, layer) for part in self.parts]
-
-    def embed(self, x: Tensor, positions: Positions) -> Tensor:
-        for part in self.parts:
-            x = part.embed(x, positions)
-        return x
-
-    def at_site(self, site: str, layer: int, x: Tensor, positions: Positions) -> Tensor:
-        for part, own_layer in self.parts_in(layer):
-            x = part.at_site(site, own_layer, x, positions)
-        return x
-
-    def acts_at_sites(self) -> bool:
-        is_own = type(self).at_site is not Holder.at_site
-        return is_own or any(part.acts_at_sites() for part in self.parts)
-
-    def local_heads(self, layer: int) -> int:
-        return max(part.local_heads(own_layer) for part, own_layer in self.parts_in(layer))
-
-    def is_local(self, layer: int) -> bool:
-        return any(part.is_local(own_layer) for part, own_layer in self.parts_in(layer))
-
-    def extend(self, extension: str, scale: float) -> None:
-        refusals = []
-        for part in self.extended:
-            try:
-                part.extend(extension, scale)
-            except NotApplicable as refusal:
-                refusals.append(refusal)
-        if len(refusals) == len(self.extended):
-            raise refusals[0] if refusals else NotApplicable("none of its layers is extended")
-
-    def layer_summary(self, layer: int) -> str:
-        return " + ".join(part.layer_summary(own_layer) for part, own_layer in self.parts_in(layer))
-
-    def table_values(self, context: int) -> int:
-        return sum(part.table_values(context) for part in self.parts)
 
 
 class Mix(Holder):
-    """Layer n uses inner[n % len(inner)] under windows[n % len(windows)], where None is global.
-
-    Each entry of `inner` is a scheme of its own, which counts its own layers from 0.
-    """
-
     def __init__(
         self,
         setup: Setup,
@@ -97,14 +38,15 @@ class Mix(Holder):
                 f"its pattern has {pattern} layers and the model has {setup.layers} with "
                 f"attention. Raise model.layers to {pattern} or more"
             )
-        parts = [
-            build(replace(setup, layers=len(range(first, setup.layers, len(builders)))))
-            for first, build in enumerate(builders)
-        ]
+        parts = []
+        for first, build in enumerate(builders):
+            own_layers = range(first, setup.layers, len(builders))
+            parts.append(build(replace(setup, layers=len(own_layers))))
         super().__init__(setup, parts)
-        self.windows = [window and setup.scaled_tokens(window) for window in windows]
+        self.windows = [setup.scaled_tokens(window) if window else None for window in windows]
         for layer in range(setup.layers):
-            if parts[layer % len(parts)].is_recurrent and self._window(layer):
+            [(part, _)] = self.parts_in(layer)
+            if part.is_recurrent and self._window(layer):
                 raise NotApplicable("a recurrence takes no window; make its scheme.windows null")
 
     def parts_in(self, layer: int) -> list[tuple[Scheme, int]]:
@@ -126,29 +68,3 @@ class Mix(Holder):
     def layer_summary(self, layer: int) -> str:
         window = self._window(layer)
         return super().layer_summary(layer) + (f", window of {window}" if window else "")
-
-
-class LogitScaling(Mix):
-    """Queries are multiplied by s·ln n, for n visible keys and s trained per layer and head.
-
-    After Scalable-Softmax (Nakanishi 2025, arXiv 2501.19399). A bias that does not come from the
-    query is left unscaled.
-    """
-
-    def __init__(self, setup: Setup, inner: Sequence[Builder] | Builder) -> None:
-        super().__init__(setup, inner)
-        if self.is_recurrent:
-            raise NotApplicable("logit_scaling needs logits, and a recurrence has none")
-        # The factor starts at 1 halfway through the longest training sequence.
-        start = 1 / math.log(max(2, setup.train_tokens / 2))
-        self.s = nn.Parameter(torch.full((setup.layers, setup.heads, 1, 1), start))
-
-    def attend(
-        self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
-    ) -> Tensor:
-        require_every_query(q, k)
-        factor = self.s[layer] * positions.reach[:, None, :, None].log1p()
-        return super().attend(layer, q * factor, k, v, hidden, positions)
-
-    def layer_summary(self, layer: int) -> str:
-        return f"{super().layer_summary(layer)}, trained log-n scaling"
