@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from posbench.api import load_model, load_results, load_table, run
     from posbench.model.attention import Attention
-    from posbench.schemes.base import Scheme, ShortConvolution, blockwise, in_blocks
+    from posbench.ops.cache import Cache
+    from posbench.schemes.base import Scheme, ShortConvolution, blockwise, in_blocks, stepwise
     from posbench.schemes.rope import PartialRope, ProportionalRope, Rope
     from posbench.tasks.base import Task, TokenTask
 
 __all__ = [
     "Attention",
+    "Cache",
     "PartialRope",
     "ProportionalRope",
     "Rope",
@@ -25,14 +27,17 @@ __all__ = [
     "load_results",
     "load_table",
     "run",
+    "stepwise",
 ]
 
 # Imported on first use, so that `--help` and `report` never pay for torch, and so that
 # `python -m posbench` can see to its path first.
 _HOMES = {
     "Attention": "model.attention",
+    "Cache": "ops.cache",
     **dict.fromkeys(["load_model", "load_results", "load_table", "run"], "api"),
-    **dict.fromkeys(["Scheme", "ShortConvolution", "blockwise", "in_blocks"], "schemes.base"),
+    **dict.fromkeys(["Scheme", "ShortConvolution"], "schemes.base"),
+    **dict.fromkeys(["blockwise", "in_blocks", "stepwise"], "ops.blocks"),
     **dict.fromkeys(["PartialRope", "ProportionalRope", "Rope"], "schemes.rope"),
     **dict.fromkeys(["Task", "TokenTask"], "tasks.base"),
 }

@@ -1,11 +1,14 @@
 """posbench.Attention, and a loaded model's logits."""
 
+from contextlib import contextmanager
+
 import pytest
 import torch
 from kit import ALL_SCHEMES, DEPTHS, assembled, plug_in
 
-from posbench import Attention, load_model, load_results
+from posbench import Attention, Cache, load_model, load_results
 from posbench.errors import BadInput
+from posbench.ops import blocks
 from posbench.schemes.base import Positions
 from posbench.training.packing import perturbed
 
@@ -56,6 +59,7 @@ def test_it_takes_options_and_plug_ins_and_is_causal_on_long_rows(tmp_path):
         ("rope", {"layer": 1}, "below layers"),
         ("rope", {"bass": 5}, "Did you mean 'scheme.base'"),
         ("rope", {"heads": 5}, "does not divide"),
+        ("rope", {"kv_heads": 3}, "kv_heads=3 does not divide"),
         ("rope", {"width": 0}, "width=0"),
     ],
 )
@@ -65,11 +69,91 @@ def test_it_refuses_what_it_cannot_be(tmp_path, name, options, said):
         Attention(name, config_dir=tmp_path, **{"width": 32, "heads": 4} | options)
 
 
-def test_it_says_that_it_has_no_cache():
-    layer = Attention("rope", 32, 4)
-    assert "no key-value cache" in repr(layer)
-    with pytest.raises(BadInput, match="no key-value cache"):
-        layer(inputs(), use_cache=True)
+def test_grouped_keys_and_qk_norm_are_the_decoders():
+    shape = ["model.width=32", "model.heads=4", "model.kv_heads=2", "model.qk_norm=true"]
+    model, x = perturbed(assembled("scheme=rope", *shape).model), inputs()
+    block, layer = model.blocks[0], Attention("rope", 32, 4, kv_heads=2, qk_norm=True)
+    layer.load_state_dict({name: block.get_parameter(name) for name in layer.state_dict()})
+    mixed = block.mix(x, block.qkv(x), model.scheme, Positions.of(torch.arange(40).expand(2, 40)))
+    torch.testing.assert_close(layer(x), block.out(mixed))
+
+
+@pytest.mark.parametrize("name", IN_ATTENTION)
+def test_it_holds_only_weights_that_it_trains_and_trains_them_on_no_rows_too(name):
+    for index in (0, 5):
+        layer = Attention(name, 32, 4, train_tokens=32, layer=index, layers=6)
+        weights = list(perturbed(layer).parameters())
+        for x in (inputs()[:0], inputs()[:, :0]):
+            y = layer(x)
+            assert y.shape == x.shape
+            assert not any(g.any() for g in torch.autograd.grad(y.sum(), list(layer.parameters())))
+        deeper = Attention(name, 32, 4, train_tokens=32, layer=index, layers=18)
+        assert [w.shape for w in weights] == [w.shape for w in deeper.parameters()]
+        assert all(weight.ndim for weight in weights)
+
+
+def test_a_plug_in_holds_its_own_layers_weights_and_the_shared_ones(tmp_path):
+    body = """
+        def __init__(self, setup):
+            super().__init__(setup)
+            self.gates = torch.nn.ModuleList(torch.nn.Linear(32, 1) for _ in range(setup.layers))
+            self.slopes = torch.nn.Parameter(torch.ones(setup.layers, 4, 1, 1))
+            self.shared = torch.nn.Parameter(torch.ones(4, 1, 1))
+        def bias(self, layer, hidden, positions):
+            gate = self.gates[layer](hidden).mT[:, None]
+            return gate - self.slopes[layer] * self.shared * positions.delta
+    """
+    layer = Attention("mine", 32, 4, layer=2, layers=4, config_dir=plug_in(tmp_path, body))
+    held = {"gates.2.weight", "gates.2.bias", "slopes.2", "shared"}
+    assert set(layer.scheme.state_dict()) == held and layer(inputs()).isfinite().all()
+
+
+@contextmanager
+def default_dtype(dtype):
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("name", IN_ATTENTION)
+def test_bfloat16_weights_and_defaults_leave_the_positions_exact(name):
+    torch.manual_seed(0)
+    with default_dtype(torch.bfloat16):
+        layer = perturbed(Attention(name, 32, 4, layer=1, layers=6))
+    assert {weight.dtype for weight in layer.parameters()} == {torch.bfloat16}
+    x = inputs(300)[:1].bfloat16()
+    gradients = torch.autograd.grad(layer(x).sum(), list(layer.parameters()))
+    assert all(gradient.isfinite().all() for gradient in gradients)
+    with torch.no_grad():
+        found = layer(x)
+        with default_dtype(torch.bfloat16):
+            assert torch.equal(layer(x), found)
+            cached = layer(x, cache=Cache())
+        exact = layer.float()(x.float())
+    assert max((each - exact).norm() for each in (found, cached)) < 0.03 * exact.norm()
+
+
+def test_a_cast_leaves_a_plug_ins_buffers_unrounded(tmp_path):
+    body = """
+        def __init__(self, setup):
+            super().__init__(setup)
+            self.register_buffer("rate", torch.tensor(0.1234567))
+    """
+    layer = Attention("mine", 32, 4, config_dir=plug_in(tmp_path, body))
+    assert layer.bfloat16().scheme.rate == torch.tensor(0.1234567)
+
+
+@pytest.mark.parametrize("name", ["swan", "alibi", "path", "deltanet"])
+def test_it_compiles_whole(name, monkeypatch):
+    monkeypatch.setattr(blocks, "CPU_SIZES", blocks.Sizes(8, 4, 100))
+    monkeypatch.setattr(blocks, "GPU_SIZES", blocks.Sizes(8, 6, 100))
+    layer, x = Attention(name, 32, 4, kv_heads=2, train_tokens=8, layer=1, layers=4), inputs(12)
+    mask = torch.arange(12) >= torch.tensor([[0], [5]])
+    torch.compiler.reset()
+    compiled = torch.compile(layer, fullgraph=True, backend="eager")
+    torch.testing.assert_close(compiled(x, mask), layer(x, mask))
 
 
 def test_logits_have_a_row_a_token_and_end_in_the_answers_first(sweep):

@@ -297,7 +297,7 @@ def test_fewer_queries_than_keys_give_the_last_rows_or_are_refused(name, tokens,
     try:
         found = built.attend(0, q[:, :, -queries:], k, v, hidden, given)
     except ValueError as refusal:
-        assert "no key-value cache" in str(refusal) and not (as_block and name == "alibi")
+        assert "whole sequence" in str(refusal) and not (as_block and name == "alibi")
     else:
         expected = built.attend(0, q, k, v, hidden, whole)[:, :, -queries:]
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)

@@ -3,9 +3,7 @@
 Training and scoring call it through shortcuts.py, which gives the same logits with less work.
 """
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +11,10 @@ from torch.nn import functional as F
 
 from posbench.config.settings import ModelSettings
 from posbench.model.canon import Canon
+from posbench.model.precision import full_precision
 from posbench.model.recurrent import Recurrence
 from posbench.model.sparse import SPARSE, LengthScale
+from posbench.ops.blocks import for_each_head
 from posbench.schemes.base import Positions, Scheme, returned
 
 
@@ -22,11 +22,6 @@ def linear(inputs: int, outputs: int, gain: float = 1) -> nn.Linear:
     layer = nn.Linear(inputs, outputs, bias=False)
     nn.init.normal_(layer.weight, std=gain * inputs**-0.5)
     return layer
-
-
-def full_precision(x: Tensor) -> AbstractContextManager[Any]:
-    has_autocast = torch.amp.is_autocast_available(x.device.type)
-    return torch.autocast(x.device.type, enabled=False) if has_autocast else nullcontext()
 
 
 def side_by_side(mixed: Tensor, v: Tensor) -> Tensor:
@@ -95,9 +90,7 @@ class Block(nn.Module):
                 q = q * settings.head_width**0.5
             if self.q_norm and self.k_norm:
                 q, k = self.q_norm(q), self.k_norm(k)
-            if settings.key_heads < settings.heads:
-                group = settings.heads // settings.key_heads
-                k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
+            k, v = for_each_head(k, settings.heads), for_each_head(v, settings.heads)
             if self.length_scale:
                 q = q * self.length_scale(hidden, positions)
             if self.recurrence:

@@ -23,6 +23,10 @@ def _read(block: Positions, q: Tensor, k: Tensor, v: Tensor, write: Tensor, kept
 def mlstm(q: Tensor, k: Tensor, v: Tensor, write: Tensor, forget: Tensor, at: Positions) -> Tensor:
     """q, k, v (B, H, T, D), and the gates' logits (B, H, T)."""
     kept = F.logsigmoid(forget).cumsum(-1)
+    if at.cache:  # the sum goes on from the call before
+        so_far = at.state()
+        kept = kept if so_far.value is None else kept + so_far.value
+        so_far.value = kept[..., -1:]
     return in_blocks(_read, at, q, k, v, write[..., None], kept[..., None])
 
 

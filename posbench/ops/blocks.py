@@ -35,13 +35,38 @@ def blockwise(bias: Hook) -> Hook:
     return bias
 
 
+def stepwise(hook: Hook) -> Hook:
+    """Marks a hook that, under a cache, can be given the new tokens only.
+
+    It reaches earlier ones through `in_blocks`, `ShortConvolution`, `positions.with_earlier` and
+    `positions.state`, in the same order on every call. Its keys and values may have fewer heads
+    than its queries. A marked `bias` still gets a block's positions, and only `hidden` is shorter.
+    An override does not inherit the mark.
+    """
+    hook.is_stepwise = True  # type: ignore[attr-defined]
+    return hook
+
+
+def is_blockwise(bias: Callable[..., Any]) -> bool:
+    return getattr(bias, "is_blockwise", False)
+
+
+def is_stepwise(hook: Callable[..., Any]) -> bool:
+    return getattr(hook, "is_stepwise", False)
+
+
+def for_each_head(x: Tensor, heads: int) -> Tensor:
+    """Keys or values (B, G, T, D), repeated for the heads that share them."""
+    return x.repeat_interleave(heads // x.shape[1], dim=1) if x.shape[1] < heads else x
+
+
 def require_every_query(q: Tensor, k: Tensor, lead: int = 0) -> None:
-    """Nothing here has a key-value cache. Only the first `lead` tokens may lack a query."""
+    """Only the first `lead` tokens may lack a query."""
     queries, keys = q.shape[2], k.shape[2]
     if queries != keys - lead:
         raise ValueError(
             f"attend got {queries} queries for {keys} keys, and needs {keys - lead}. "
-            "This scheme has no key-value cache, so give it the whole sequence."
+            "Give it the whole sequence, or use posbench.Attention with a posbench.Cache."
         )
 
 
@@ -150,26 +175,49 @@ def even_parts(count: int, most: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def _in_plain_slices(
+    attend: Callable[..., Tensor], positions: Positions, q: Tensor, *per_key: Tensor
+) -> Tensor:
+    """For `torch.compile`, which cannot trace a plan, and unrolls the loop. So they are large."""
+    parts = []
+    for own in even_parts(q.shape[2], GPU_SIZES.queries):
+        first_key = max(0, own.start + 1 - (positions.window or own.stop))
+        keys = [x[..., first_key : own.stop, :] for x in per_key]
+        parts.append(attend(positions.block(own, first_key), q[:, :, own], *keys))
+    return torch.cat(parts, dim=2)
+
+
 def in_blocks(
     attend: Callable[..., Tensor],
     positions: Positions,
     q: Tensor,
     *per_key: Tensor,
     most: Sizes | None = None,
+    grouped: bool = False,
 ) -> Tensor:
     """`attend(block, q, *per_key)` for each block, joined as (B, H, T, D).
 
     It gets the block's Q queries, its K keys' part of each (B, ..., T, D) in `per_key`, and returns
     (N, H, Q, D). The block's pairs are (Q, K), and its queries are its last Q tokens.
+
+    Under a cache the new tokens are one block, and `per_key` is what the cache keeps. Shared keys
+    and values are repeated for each head, unless `attend` takes them `grouped`.
     """
     if per_key:
         require_every_query(q, per_key[0], positions.lead)
+    if positions.cache:
+        kept = [positions.with_earlier(x) for x in per_key]
+        if not grouped:
+            kept = [for_each_head(x, q.shape[1]) if x.ndim == 4 else x for x in kept]
+        return attend(positions.after_earlier(), q, *kept)
     most = most or (CPU_SIZES if q.is_cpu else GPU_SIZES)
     if positions.ids.shape[1] <= most.whole or positions.lead or positions.stays_whole:
         return attend(positions, q, *per_key)
-    if most not in positions._cuts:
-        positions._cuts[most] = _Blocks(positions, most)
-    plan = positions._cuts[most]
+    if torch.compiler.is_compiling():
+        return _in_plain_slices(attend, positions, q, *per_key)
+    if most not in positions._derived:
+        positions._derived[most] = _Blocks(positions, most)
+    plan = positions._derived[most]
     blocks: Iterable[Positions] = plan.positions()
     if torch.is_grad_enabled():  # memory is quadratic anyway, so the layers may share their biases
         blocks = positions.once(plan, lambda: list(plan.positions()))

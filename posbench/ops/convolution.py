@@ -16,8 +16,10 @@ class ShortConvolution(nn.Module):
     def forward(self, x: Tensor, positions: Positions) -> Tensor:
         follows = positions.once("follows", lambda: (positions.order > 0)[..., None].to(x.dtype))
         first, *later = self.weight
+        tokens = x.shape[1]
+        x, follows = (positions.with_earlier(each, most=len(later)) for each in (x, follows))
         y = x * first
         for weight in later:
             x = x.roll(1, dims=1) * follows
             y = y.addcmul(x, weight)
-        return y
+        return y[:, -tokens:] if positions.cache else y

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posbench.errors import BadInput
-from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.base import Positions, Scheme, Setup, stepwise
 from posbench.validation import MAX_WEIGHTS, Count, Positive
 
 
@@ -26,6 +26,7 @@ class Learned(Scheme):
         spread = 1 / setup.token_scale if setup.token_scale else setup.width**-0.5
         self.table = nn.Parameter(torch.randn(self.id_limit, setup.width) * spread / 2)
 
+    @stepwise
     def embed(self, x: Tensor, positions: Positions) -> Tensor:
         return x + F.embedding(positions.ids, self.table)
 
@@ -40,6 +41,7 @@ class Sinusoidal(Scheme):
         super().__init__(setup)
         self.base = setup.scaled(base)
 
+    @stepwise
     def embed(self, x: Tensor, positions: Positions) -> Tensor:
         width = x.shape[-1]
         frequencies = self.base ** (-torch.arange(0, width, 2, device=x.device) / width)

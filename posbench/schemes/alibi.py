@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup, blockwise
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise, stepwise
 from posbench.validation import Count
 
 
 def slopes(heads: int, device: torch.device | None = None) -> Tensor:
     """2^(−8h/H) for the power of two below, then every other slope of the power above."""
     below = 1 << (heads.bit_length() - 1)
-    h = torch.arange(1, heads + 1, device=device)
+    h = torch.arange(1, heads + 1, device=device).float()
     return 2 ** (-8 * torch.where(h <= below, h, h - below - 0.5) / below)
 
 
@@ -25,6 +25,7 @@ class Alibi(Scheme):
         return self.setup.scaled_slopes(slopes(self.setup.heads, device))
 
     @blockwise
+    @stepwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         return positions.once(
             self, lambda: -self._slopes(hidden.device)[:, None, None] * positions.delta.abs()
@@ -55,5 +56,6 @@ class HardAlibi(Scheme):
         return torch.where((h <= self.windowed_heads) & (distance >= h), -torch.inf, 0.0)
 
     @blockwise
+    @stepwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         return positions.once(self, lambda: self._bias(positions.distance))

@@ -7,7 +7,7 @@ where it is NoPE. At b = 1 it is ALiBi, and a negative b favours far keys.
 import torch
 from torch import Tensor, nn
 
-from posbench.schemes.base import Positions, Scheme, Setup, blockwise
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise, stepwise
 
 EPSILON = 1e-5  # keeps a negative power of δ = 0 finite
 
@@ -20,6 +20,7 @@ class Bam(Scheme):
         self.b = nn.Parameter(torch.zeros(shape))
 
     @blockwise
+    @stepwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
-        log_size = positions.once(self, lambda: (positions.delta.abs() + EPSILON).log())
+        log_size = positions.once(self, lambda: (positions.delta.abs().float() + EPSILON).log())
         return -(self.a[layer] + self.b[layer] * log_size).exp()

@@ -5,7 +5,6 @@ runs outside autocast, because bfloat16 cannot tell position 256 from 257.
 """
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 
 from posbench.errors import NotApplicable
 from posbench.ops.attention import biased_attention, look_up, softmax_attention, sum_to_query
-from posbench.ops.blocks import blockwise, in_blocks, require_every_query
+from posbench.ops.blocks import blockwise, in_blocks, is_blockwise, require_every_query, stepwise
 from posbench.ops.convolution import ShortConvolution
 from posbench.ops.positions import Positions
 from posbench.schemes.setup import Setup
@@ -29,7 +28,9 @@ __all__ = [
     "look_up",
     "require_every_query",
     "softmax_attention",
+    "stepwise",
     "sum_to_query",
+    "try_out",
 ]
 
 
@@ -51,7 +52,7 @@ def _rotated(pair: Any, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Scheme(nn.Module):
-    """A way of telling a decoder about position. It keeps no state between calls.
+    """A way of telling a decoder about position. Only a cache keeps state between calls.
 
     The constructor takes a `Setup`, then the keys of the scheme's YAML file.
     """
@@ -70,10 +71,12 @@ class Scheme(nn.Module):
         super().__init__()
         self.setup = setup
 
+    @stepwise
     def embed(self, x: Tensor, positions: Positions) -> Tensor:
         """Change the token embeddings (B, T, W) before the first layer."""
         return x
 
+    @stepwise
     def at_site(self, site: str, layer: int, x: Tensor, positions: Positions) -> Tensor:
         """Change what flows through a block, (B, T, the site's width).
 
@@ -85,12 +88,14 @@ class Scheme(nn.Module):
     def acts_at_sites(self) -> bool:
         return type(self).at_site is not Scheme.at_site
 
+    @stepwise
     def rotate(
         self, layer: int, q: Tensor, k: Tensor, positions: Positions
     ) -> tuple[Tensor, Tensor]:
         """Change the queries and keys (B, H, T, D)."""
         return q, k
 
+    @stepwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor | None:
         """What to add to the scaled logits; it must broadcast to (B, H, T, T).
 
@@ -99,15 +104,26 @@ class Scheme(nn.Module):
         """
         return None
 
+    @stepwise
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
         """The whole attention step, (B, H, T, D). An override must respect `positions.visible`."""
         require_every_query(q, k, positions.lead)
         q, k = _rotated(self.rotate(layer, q, k, positions), q, k)
-        if getattr(self.bias, "is_blockwise", False):
-            return biased_attention(q, k, v, partial(self.bias, layer), hidden, positions)
+        if is_blockwise(self.bias):
+            if positions.cache:
+                positions = positions.within(self.masked_from(positions))
+            return biased_attention(q, k, v, self.bias, layer, hidden, positions)
         return softmax_attention(q, k, v, self.bias(layer, hidden, positions), positions)
+
+    def masked_from(self, positions: Positions) -> int | None:
+        """The distance from which its bias masks every key, so that a cache need not keep them."""
+        return None
+
+    def parts_in(self, layer: int) -> list[tuple["Scheme", int]]:
+        """The schemes that it holds for this layer, each with the layer as that one counts it."""
+        return []
 
     def local_heads(self, layer: int) -> int:
         """How many of the first heads look only nearby. `adaptive_entmax` leaves them unscaled."""
@@ -131,15 +147,20 @@ class Scheme(nn.Module):
 
 
 @torch.no_grad()
+def try_out(scheme: Scheme, layer: int, **of_positions: Any) -> None:
+    """Attend to two tokens, for a caller who watches what happens."""
+    setup, positions = scheme.setup, Positions.of(torch.arange(2)[None], **of_positions)
+    q, k, v = torch.ones(3, 1, setup.heads, 2, setup.head_size).float()
+    scheme.attend(layer, q, k, v, torch.ones(1, 2, setup.width).float(), positions)
+
+
 def ends_in_softmax(scheme: Scheme, layer: int) -> bool:
     """Whether the layer calls `positions.softmax`, which only a call shows."""
-    setup, calls = scheme.setup, []
+    calls = []
 
     def watched(logits: Tensor) -> Tensor:
         calls.append(layer)
         return logits.softmax(-1)
 
-    positions = Positions.of(torch.arange(2)[None], softmax=watched)
-    q, k, v = torch.ones(3, 1, setup.heads, 2, setup.head_size)
-    scheme.attend(layer, q, k, v, torch.ones(1, 2, setup.width), positions)
+    try_out(scheme.float(), layer, softmax=watched)
     return bool(calls)

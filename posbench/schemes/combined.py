@@ -10,7 +10,16 @@ from functools import partial
 from torch import Tensor
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup, ends_in_softmax, require_every_query
+from posbench.ops.attention import cached_bias
+from posbench.ops.blocks import is_blockwise
+from posbench.schemes.base import (
+    Positions,
+    Scheme,
+    Setup,
+    ends_in_softmax,
+    require_every_query,
+    stepwise,
+)
 from posbench.schemes.holder import Builder, Holder, listed
 from posbench.schemes.rope import PartialRope
 
@@ -21,7 +30,11 @@ def _bias(
     scheme: Scheme, layer: int, hidden: Tensor, positions: Positions, queries: slice
 ) -> Tensor | None:
     """For these queries and every key up to them."""
-    if getattr(scheme.bias, "is_blockwise", False):
+    if positions.cache:
+        keys = queries.stop  # fewer than all, where the first scheme has a window
+        bias = cached_bias(scheme.bias, layer, hidden, positions.within(keys + 1).after_earlier())
+        return None if bias is None else bias[..., -keys:]
+    if is_blockwise(scheme.bias):
         return scheme.bias(layer, hidden[:, : queries.stop], positions.block(queries))
     bias = scheme.bias(layer, hidden, positions)
     if bias is None:
@@ -64,6 +77,7 @@ class Combined(Holder):
                 by_head = by_head + bias
         return positions.softmax(by_head.reshape(logits.shape))
 
+    @stepwise
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
@@ -71,6 +85,8 @@ class Combined(Holder):
         first, *others = self.parts
         for part in others:
             q, k = part.rotate(layer, q, k, positions)
+        for part in self.biased if positions.cache else ():
+            positions = positions.within(part.masked_from(positions))
         if self.biased:
             positions = positions.with_softmax(partial(self._softmax, layer, hidden, positions))
         return first.attend(layer, q, k, v, hidden, positions)

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from posbench.schemes.base import Positions, Scheme, Setup, in_blocks, sum_to_query
+from posbench.schemes.base import Positions, Scheme, Setup, in_blocks, stepwise, sum_to_query
 from posbench.validation import Length
 
 
@@ -20,6 +20,7 @@ class Cope(Scheme):
         self.max_position = setup.scaled_tokens(max_position)
         self.table = nn.Parameter(torch.zeros(setup.layers, setup.head_size, self.max_position + 1))
 
+    @stepwise
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:

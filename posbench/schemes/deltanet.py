@@ -14,8 +14,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posbench.ops.attention import unit_solve
-from posbench.ops.blocks import even_parts
-from posbench.schemes.base import Positions, Scheme, Setup, ShortConvolution, require_every_query
+from posbench.ops.blocks import even_parts, for_each_head
+from posbench.schemes.base import (
+    Positions,
+    Scheme,
+    Setup,
+    ShortConvolution,
+    require_every_query,
+    stepwise,
+)
 
 CHUNK = 32  # tokens that are solved for at once; the state carries on from one chunk to the next
 
@@ -40,7 +47,8 @@ def delta_rule(
 
     ln a is (B, H, T, 1), or (B, H, T, D) for a decay of each feature of the keys.
     """
-    q, parts, state = q * q.shape[-1] ** -0.5, [], None
+    q, parts, between_calls = q * q.shape[-1] ** -0.5, [], positions.state()
+    k, log_a, state = positions.unpadded(k), positions.unpadded(log_a), between_calls.value
     for own in even_parts(q.shape[2], chunk):
         q_, k_, written = (x[:, :, own] for x in (q, k, v))
         kept, at = log_a[:, :, own].cumsum(2), positions.block(own, own.start)
@@ -53,9 +61,10 @@ def delta_rule(
             written = unit_solve(_overlaps(b_ * k_, k_, decay), b_ * missing)
         read = _overlaps(q_, k_, decay) @ written
         parts.append(read if state is None else read + carried * q_ @ state)
-        if own.stop < q.shape[2]:
+        if own.stop < q.shape[2] or positions.cache:
             added = (k_ * decay[:, :, -1]).mT @ written
             state = added if state is None else added + carried[:, :, -1:].mT * state
+    between_calls.value = state
     return torch.cat(parts, dim=2)
 
 
@@ -82,10 +91,12 @@ class Recurrence(Scheme):
         super().__init__(setup)
         self.layers = nn.ModuleList(new_layer() for _ in range(setup.layers))
 
+    @stepwise
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
         require_every_query(q, k)
+        k, v = for_each_head(k, q.shape[1]), for_each_head(v, q.shape[1])
         qkv = torch.cat([x.transpose(1, 2) for x in (q, k, v)], dim=2).flatten(2)
         return self.layers[layer](qkv, hidden, positions)
 

@@ -7,7 +7,7 @@ i is the query's id, and a negative id difference counts by its size. Li et al. 
 import torch
 from torch import Tensor, nn
 
-from posbench.schemes.base import Positions, Scheme, Setup, blockwise, look_up
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise, look_up, stepwise
 from posbench.validation import Length, Positive
 
 # Pairs that pass through the MLP at once. Its hidden layer is the peak of memory on long inputs.
@@ -36,6 +36,7 @@ class Fire(Scheme):
         return torch.cat(pieces).view(*ratio.shape, -1)
 
     @blockwise
+    @stepwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         query, bound = positions.ids[:, None, positions.lead :, None], positions.id_bound
         size = positions.once((self, "size"), lambda: positions.delta.abs())

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posbench.schemes.base import Positions, Scheme, Setup, blockwise
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise, stepwise
 
 
 class ForgetGate(Scheme):
@@ -27,8 +27,10 @@ class ForgetGate(Scheme):
         self.gates = nn.ModuleList(gates)
 
     @blockwise
+    @stepwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
-        kept = F.logsigmoid(self.gates[layer](hidden).transpose(1, 2)).cumsum(-1)
+        log_gates = F.logsigmoid(self.gates[layer](hidden).transpose(1, 2))
+        kept = positions.with_earlier(log_gates.unsqueeze(-1)).squeeze(-1).cumsum(-1)
         return kept[..., positions.lead :, None] - kept[..., None, :]
 
     def layer_summary(self, layer: int) -> str:

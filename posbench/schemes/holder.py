@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from torch import Tensor, nn
 
 from posbench.errors import BadInput, NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.base import Positions, Scheme, Setup, stepwise
 
 Builder = Callable[[Setup], Scheme]  # what each name in `scheme.inner` arrives as
 
@@ -34,15 +34,16 @@ class Holder(Scheme):
         self.extended = parts  # those that an extension is for
 
     def parts_in(self, layer: int) -> list[tuple[Scheme, int]]:
-        """The layer's schemes, each with the layer as that scheme counts it."""
         return [(part, layer) for part in self.parts]
 
+    @stepwise
     def embed(self, x: Tensor, positions: Positions) -> Tensor:
         """Absolute encodings have no layer, so each part's is added at the input."""
         for part in self.parts:
             x = part.embed(x, positions)
         return x
 
+    @stepwise
     def at_site(self, site: str, layer: int, x: Tensor, positions: Positions) -> Tensor:
         for part, own_layer in self.parts_in(layer):
             x = part.at_site(site, own_layer, x, positions)

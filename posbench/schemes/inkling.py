@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup, blockwise
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise, stepwise
 from posbench.validation import Count, Length
 
 WINDOW, EXTENT, CONTEXT = 512, 1024, 131_072  # the defaults of its config in `transformers`
@@ -51,10 +51,12 @@ class Inkling(Scheme):
         return (layer + 1) % self.every > 0
 
     @blockwise
+    @stepwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         extent = self.banks[layer].shape[1]
         bank = F.pad(self.banks[layer], (0, 1))  # the extra column is the 0 outside the extent
-        mix = self.mixers[layer](hidden[:, positions.lead :]).unflatten(-1, (self.setup.heads, -1))
+        queries = positions.ids.shape[1] - positions.lead
+        mix = self.mixers[layer](hidden[:, -queries:]).unflatten(-1, (self.setup.heads, -1))
         delta = positions.delta
         column = positions.once(
             (self, extent), lambda: delta.clamp(max=extent).masked_fill(delta < 0, extent)
@@ -62,6 +64,7 @@ class Inkling(Scheme):
         by_distance = (mix @ bank).transpose(1, 2)
         return by_distance.gather(-1, column.expand(*by_distance.shape[:2], -1, -1))
 
+    @stepwise
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:

@@ -6,7 +6,7 @@ Chi et al. 2022 (arXiv 2205.09921).
 import torch
 from torch import Tensor, nn
 
-from posbench.schemes.base import Positions, Scheme, Setup, blockwise
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise, stepwise
 
 
 class Kerple(Scheme):
@@ -18,6 +18,7 @@ class Kerple(Scheme):
         self.log_a = nn.Parameter(torch.empty(shape).uniform_(0.01, 1).log() * setup.scale_power)
 
     @blockwise
+    @stepwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         size = positions.once(self, lambda: positions.delta.abs().float())
         return -self.log_p[layer].exp() * (self.log_a[layer].exp() * size).log1p()

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from posbench.errors import NotApplicable
 from posbench.schemes.absolute import Learned
 from posbench.schemes.alibi import Alibi
-from posbench.schemes.base import Positions, Scheme, Setup, require_every_query
+from posbench.schemes.base import Positions, Scheme, Setup, require_every_query, stepwise
 from posbench.schemes.deltanet import DeltaNet
 from posbench.schemes.holder import Builder
 from posbench.schemes.kda import Kda
@@ -105,6 +105,7 @@ class Layout(Mix):
         chunk = self._entry(layer).chunk
         return chunk and self.setup.scaled_tokens(chunk)
 
+    @stepwise
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:

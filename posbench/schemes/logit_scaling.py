@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Setup, require_every_query
+from posbench.schemes.base import Positions, Setup, require_every_query, stepwise
 from posbench.schemes.holder import Builder
 from posbench.schemes.mix import Mix
 
@@ -25,11 +25,12 @@ class LogitScaling(Mix):
         start = 1 / math.log(max(2, setup.train_tokens / 2))
         self.s = nn.Parameter(torch.full((setup.layers, setup.heads, 1, 1), start))
 
+    @stepwise
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
         require_every_query(q, k)
-        factor = self.s[layer] * positions.reach[:, None, :, None].log1p()
+        factor = self.s[layer] * positions.reach[:, None, :, None].float().log1p()
         return super().attend(layer, q * factor, k, v, hidden, positions)
 
     def layer_summary(self, layer: int) -> str:

@@ -19,7 +19,7 @@ from pydantic import Field
 from torch import Tensor
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.base import Positions, Scheme, Setup, stepwise
 from posbench.schemes.holder import Builder, Holder, listed
 from posbench.validation import Length
 
@@ -56,6 +56,7 @@ class Mix(Holder):
     def _window(self, layer: int) -> int | None:
         return self.windows[layer % len(self.windows)]
 
+    @stepwise
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:

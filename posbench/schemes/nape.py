@@ -23,7 +23,7 @@ class Nape(Alibi):
             )
 
     def _slopes(self, device: torch.device) -> Tensor:
-        h = torch.arange(1, self.setup.heads + 1, device=device)
+        h = torch.arange(1, self.setup.heads + 1, device=device).float()
         return (h <= self.alibi_heads) * self.setup.scaled_slopes(1 / h)
 
     def local_heads(self, layer: int) -> int:

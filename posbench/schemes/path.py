@@ -12,34 +12,58 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posbench.ops.attention import unit_solve
-from posbench.ops.blocks import even_parts
-from posbench.schemes.base import Positions, Scheme, Setup, ShortConvolution, require_every_query
+from posbench.ops.blocks import even_parts, for_each_head, in_blocks
+from posbench.schemes.base import (
+    Positions,
+    Scheme,
+    Setup,
+    ShortConvolution,
+    require_every_query,
+    stepwise,
+)
 from posbench.validation import Count
 
 CHUNK = 32  # tokens. Within one the products are solved for at once, at a cost of its size cubed
+
+
+def _chunk(
+    q: Tensor, k: Tensor, w: Tensor, weighted: Tensor, earlier: Tensor | None, goes_on: bool
+) -> tuple[Tensor, Tensor]:
+    """A chunk's logits and, if more tokens follow, all the keys turned as far as its end.
+
+    `weighted` is β·w, and `earlier` has the keys before the chunk, turned as far as its start.
+    """
+    overlap, along = weighted @ w.mT, (q @ w.mT).tril()
+    taken = unit_solve(overlap, (weighted @ k.mT).tril(-1))  # what each H takes from each key
+    logits = q @ k.mT - along @ taken
+    if earlier is not None:
+        lost = unit_solve(overlap, weighted)
+        logits = torch.cat([(q - along @ lost) @ earlier.mT, logits], dim=-1)
+        is_one_token = q.shape[2] == 1  # then the other order takes D times less work
+        earlier = earlier - (earlier @ lost.mT * w if is_one_token else earlier @ (lost.mT @ w))
+    if not goes_on:
+        return logits, k
+    turned = k - taken.mT @ w
+    return logits, turned if earlier is None else torch.cat([earlier, turned], dim=2)
 
 
 def path_attention(
     q: Tensor, k: Tensor, v: Tensor, w: Tensor, beta: Tensor, positions: Positions
 ) -> Tensor:
     """q, k, v, w (B, H, T, D) and β (B, H, T, 1)."""
-    q, weighted, earlier = q * q.shape[-1] ** -0.5, beta * w, None
+    q, weighted, earlier = q * q.shape[-1] ** -0.5, positions.unpadded(beta) * w, None
+    if positions.cache:  # the new tokens are one chunk
+        keys = positions.kept_tokens()
+        logits, turned = _chunk(q, for_each_head(k, q.shape[1]), w, weighted, keys.value, True)
+        keys.hold(turned)
+        return in_blocks(lambda at, _, v: at.softmax(logits + at.mask) @ v, positions, q, v)
     read = v.new_empty(v.shape)  # pieces kept between ever larger logits would fragment the heap
     for own in even_parts(q.shape[2], CHUNK):
         q_, k_, w_, b_ = (x[:, :, own] for x in (q, k, w, weighted))
-        overlap, along = b_ @ w_.mT, (q_ @ w_.mT).tril()
-        taken = unit_solve(overlap, (b_ @ k_.mT).tril(-1))  # what each H takes from each key
-        logits = q_ @ k_.mT - along @ taken
-        if earlier is not None:  # the keys before this chunk, turned as far as its start
-            lost = unit_solve(overlap, b_)
-            logits = torch.cat([(q_ - along @ lost) @ earlier.mT, logits], dim=-1)
-            earlier = earlier - earlier @ (lost.mT @ w_)
+        logits, earlier = _chunk(q_, k_, w_, b_, earlier, goes_on=own.stop < q.shape[2])
         read[:, :, own] = (
             positions.softmax(logits + positions.block(own).mask) @ v[:, :, : own.stop]
         )
-        if own.stop < q.shape[2]:
-            turned = k_ - taken.mT @ w_
-            earlier = turned if earlier is None else torch.cat([earlier, turned], dim=2)
     return read
 
 
@@ -66,6 +90,7 @@ class Path(Scheme):
         super().__init__(setup)
         self.reflections = nn.ModuleList(Reflections(setup, rank) for _ in range(setup.layers))
 
+    @stepwise
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:

@@ -28,9 +28,8 @@ class Pope(Scheme):
 
     def _waves(self, ids: Tensor) -> tuple[Tensor, Tensor]:
         size = self.setup.head_size
-        angles = ids[:, None, :, None] * self.base ** (
-            -torch.arange(size, device=ids.device) / size
-        )
+        features = torch.arange(size, device=ids.device).float()
+        angles = ids[:, None, :, None] * self.base ** (-features / size)
         return angles.cos(), angles.sin()
 
     def rotate(

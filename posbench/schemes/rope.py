@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup, require_every_query
+from posbench.schemes.base import Positions, Scheme, Setup, require_every_query, stepwise
 from posbench.schemes.rerope import rectified_attention
 from posbench.validation import Count, Fraction, Positive
 
@@ -60,7 +60,7 @@ class PartialRope(Scheme):
 
     def frequencies(self, span: Tensor) -> Tensor:
         """θ of each rotated pair: (r/2,), or (B, T, r/2) where it depends on the sequence."""
-        pairs = torch.arange(self.rotated // 2, device=span.device)
+        pairs = torch.arange(self.rotated // 2, device=span.device).float()
         theta = self.base ** (-2 * pairs / self.spread)
         trained, scale = self.setup.train_tokens, self.scale
         match self.extension:
@@ -69,7 +69,7 @@ class PartialRope(Scheme):
             case "ntk":
                 return theta * scale ** (-2 * pairs / (self.spread - 2))
             case "dynamic":
-                stretch = scale * span[..., None].clamp(min=trained) / trained - scale + 1
+                stretch = scale * span[..., None].clamp(min=trained).float() / trained - scale + 1
                 return theta * stretch ** (-2 * pairs / (self.spread - 2))
             case "yarn":
                 low = max(0, math.floor(self._pair_that_turns(32)))
@@ -102,6 +102,7 @@ class PartialRope(Scheme):
         cos, sin = turns.real[..., :half], turns.imag[..., :half]
         return torch.cat([a * cos - b * sin, a * sin + b * cos, rest], dim=-1)
 
+    @stepwise
     def rotate(
         self, layer: int, q: Tensor, k: Tensor, positions: Positions
     ) -> tuple[Tensor, Tensor]:
@@ -111,6 +112,7 @@ class PartialRope(Scheme):
         turns = positions.once(self, lambda: self._turns(positions))
         return self._turn(q, turns), self._turn(k, turns)
 
+    @stepwise
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
@@ -186,6 +188,7 @@ class RopeNope(Rope):
                 f"to the {setup.layers} attention layer(s)"
             )
 
+    @stepwise
     def rotate(
         self, layer: int, q: Tensor, k: Tensor, positions: Positions
     ) -> tuple[Tensor, Tensor]:

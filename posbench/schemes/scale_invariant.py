@@ -7,7 +7,7 @@ average, but more widely spread ones, and a few of them can still stand out.
 from torch import Tensor
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup, in_blocks
+from posbench.schemes.base import Positions, Scheme, Setup, in_blocks, stepwise
 from posbench.schemes.rope import Base, Layout, ProportionalRope
 from posbench.validation import Fraction, Positive
 
@@ -34,13 +34,14 @@ class ScaleInvariant(ProportionalRope):
 
     def _gain_and_offset(self, block: Positions) -> tuple[Tensor, Tensor]:
         """Of q·k, so with the 1/√D scale and the mask."""
-        u = (block.delta.abs() / self.tau).log1p()
+        u = (block.delta.abs().float() / self.tau).log1p()
         return ((1 + 2 * u) / self.setup.head_size).sqrt(), block.mask - 2 * u
 
     def _attend(self, block: Positions, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         gain, offset = block.once((self, "logits"), lambda: self._gain_and_offset(block))
         return block.softmax(offset.addcmul(q @ k.mT, gain)) @ v
 
+    @stepwise
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:

@@ -7,12 +7,13 @@ attend to itself, and the weights may sum to less than 1.
 from torch import Tensor
 from torch.nn import functional as F
 
-from posbench.schemes.base import Positions, Scheme, in_blocks, sum_to_query
+from posbench.schemes.base import Positions, Scheme, in_blocks, stepwise, sum_to_query
 
 
 class StickBreaking(Scheme):
     uses_ids = False
 
+    @stepwise
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:

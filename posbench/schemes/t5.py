@@ -13,7 +13,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from posbench.errors import BadInput
-from posbench.schemes.base import Positions, Scheme, Setup, blockwise, look_up
+from posbench.schemes.base import Positions, Scheme, Setup, blockwise, look_up, stepwise
 from posbench.validation import Length, Positive
 
 
@@ -40,7 +40,7 @@ class T5(Scheme):
 
     def bucket(self, delta: Tensor) -> Tensor:
         exact = self.exact
-        share = (delta.clamp(min=exact) / exact).log() / math.log(self.max_distance / exact)
+        share = (delta.clamp(min=exact).float() / exact).log() / math.log(self.max_distance / exact)
         wide = (exact + (share * (self.buckets - exact)).long()).clamp(max=self.buckets - 1)
         return torch.where(delta < exact, delta, wide)
 
@@ -50,6 +50,7 @@ class T5(Scheme):
         return look_up(by_distance, delta.clamp(0, self.max_distance))
 
     @blockwise
+    @stepwise
     def bias(self, layer: int, hidden: Tensor, positions: Positions) -> Tensor:
         return positions.once(self, lambda: self._bias(positions.delta))
 

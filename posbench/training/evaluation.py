@@ -15,8 +15,10 @@ from numpy.typing import NDArray
 from torch.nn import functional as F
 
 from posbench.config.settings import EvalSettings
+from posbench.model.caching import next_logits, takes_cache_throughout
 from posbench.model.decoder import Decoder
 from posbench.model.shortcuts import scored_logits
+from posbench.ops.cache import Cache
 from posbench.records import Mistake, Score
 from posbench.tasks.base import RetrievalTask, Task
 from posbench.training.assemble import ModelOnTask
@@ -73,13 +75,20 @@ def greedy(built: ModelOnTask, sequence: Sequences, length: int) -> list[int]:
     asked = question_size(built.task, sequence)
     tokens = np.full_like(sequence.tokens, end)
     tokens[0, :asked] = sequence.tokens[0, :asked]
-    ids, answer = sequence.ids, []
+    model, ids, answer = built.model, sequence.ids, list[int]()
+    cache = Cache() if takes_cache_throughout(model.scheme, model.device) else None
     for size in range(asked, int(sequence.spans[0]) + 1):
         if built.ids.reads_tokens:
             ids = built.ids.assign(np.random.default_rng(0), tokens, sequence.spans, length, False)
         prefix = replace(sequence, tokens=tokens, ids=ids, sizes=np.array([size]))
-        batch = to_batch(prefix, built.model.device)
-        answer.append(int(built.model(batch.tokens, batch.positions)[0, -1].argmax()))
+        batch = to_batch(prefix, model.device)
+        if cache:
+            new = slice(size - 1 if answer else 0, size)
+            positions = batch.positions.block(new, new.start)
+            logits = next_logits(model, batch.tokens[:, new], positions, cache)
+        else:
+            logits = model(batch.tokens, batch.positions)[:, -1]
+        answer.append(int(logits.argmax()))
         if answer[-1] == end:
             break
         tokens[0, size : size + 1] = answer[-1]
