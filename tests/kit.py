@@ -186,6 +186,7 @@ def synthetic(
         status="diverged" if diverged else "ok",
         assisted=ids in ("coupled", "abacus"),
         language_model=text,
+        boards=["text", "retrieval"] if task == "needle" else [],
         cost=records.Cost(
             weights=1000 + len(scheme),
             scheme_weights=len(scheme),

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kit import CPU, TINY, job, pack, plug_in, report_of, seeds, store, weights, write
+from kit import CPU, TINY, WOBBLE, job, pack, plug_in, report_of, seeds, store, weights, write
+from test_needle import with_facts
 
 from posbench import load_results, load_table, records
 from posbench.records.results import load
-from posbench.report import mistakes
+from posbench.report import entrant, mistakes
 from posbench.training.evaluation import evaluate, greedy
 from posbench.training.loop import Trainer
 from posbench.training.sequences import UNSCORED, held_out
@@ -26,7 +27,12 @@ EXPERIMENT = """
 
 
 def test_the_screen_sorts_the_rivals_and_leaves_out_unrelated_claims(posbench, tmp_path):
-    pairs = seeds("mine", 0.5) + seeds("t5", 0.9) + seeds("rope", 0.1) + seeds("nope", 0.505)
+    pairs = (
+        seeds("mine", 0.5, WOBBLE * 8)
+        + seeds("t5", 0.9)
+        + seeds("rope", 0.1)
+        + seeds("nope", 0.505, WOBBLE * 8)
+    )
     pairs += seeds("alibi", 0.5, [0.3, -0.2, 0.3, -0.1, 0.2])
     claims = [
         {"claim": f"About {name}.", "metric": "unseen", "direction": "higher"}
@@ -43,7 +49,7 @@ def test_the_screen_sorts_the_rivals_and_leaves_out_unrelated_claims(posbench, t
         "against: ALiBi.",
     ):
         assert expected in said
-    assert "copy T5 bias 0.90 0.50" in said and "worse than T5 bias, by 0.40" in said
+    assert "copy T5 bias 0.90 0.50" in said and "T5 bias: the difference is -0.40" in said
     assert "About mine." in said and "About t5." not in said
 
 
@@ -64,6 +70,52 @@ def test_the_offered_command_trains_only_the_new_seeds(posbench, tmp_path):
     assert added == ["copy-mine-s2", "copy-rope-s2"] and weights(Path("results/x/tuning")) == trials
     pairs = load_table(["results/x", "packed"], "head_to_head")
     assert pairs[["variant", "seeds"]].values.tolist() == [["mine", 3], ["rope", 3]]
+
+
+def test_a_focus_needs_no_rival(posbench, tmp_path):
+    status, out, _ = posbench(
+        "report", store(tmp_path / "s", seeds("mine", 0.5)), "--focus", "mine"
+    )
+    assert status == 0 and "mine is at 0.50 on algorithms, and has no rival" in out
+
+
+def test_no_command_is_offered_against_an_earlier_version(posbench):
+    for body in ("pass", "def embed(self, x, positions): return 2 * x"):
+        posbench("run", *TINY, "scheme=mine", "--config-dir", plug_in("conf", body))
+    said = " ".join(posbench("report", "--all", "--focus", "mine").out.split())
+    assert "mine@1 is an earlier version" in said and "posbench run" not in said
+
+
+def test_each_side_is_offered_the_command_that_made_it(posbench):
+    posbench("run", *TINY, "scheme=rope", "scheme.base=50,500", "task=copy,sort")
+    posbench("run", *TINY, "scheme=nope", "train.lr=1e-3", "task=copy")
+    out = posbench("report", "--focus", "nope").out
+    (offered,) = (line for line in out.splitlines() if line.startswith("posbench run"))
+    for command in offered.split(" && "):
+        assert "task=copy " in command and posbench(*shlex.split(command)[1:]).status == 0
+    pairs = load_table("results/custom", "head_to_head").query("variant.str.startswith('nope')")
+    assert len(pairs) == 2 and pairs["seeds"].min() >= 3
+
+
+def test_the_best_rival_is_the_same_in_the_paragraph_and_the_table():
+    runs = [
+        with_facts(name, seed, retrieved, loss + seed / 99)
+        for name, retrieved, loss in [("mine", 0.5, 1.5), ("a", 0.9, 2), ("b", 0.1, 1)]
+        for seed in range(3)
+    ]
+    report = report_of(runs, "mine")
+    rows = entrant.by_task(report.headlines, report.table("by_length")).rows
+    assert [row[:2] for row in rows] == [["needle: text", "b"], ["needle: retrieval", "a"]]
+    assert "b leads on text" in report.summary and "a leads on retrieval" in report.summary
+
+
+def test_claims_on_other_schemes_or_tasks_are_left_out(posbench, tmp_path):
+    pairs = [pair for name in "abc" for task in "xy" for pair in seeds(name, 0.5, task=task)]
+    claim = {"claim": "On x.", "metric": "unseen", "direction": "higher", "where": {"task": "x"}}
+    claim |= {"group": {"scheme": "a"}, "against": {"scheme": "b"}}
+    folder = store(tmp_path / "s", pairs, [claim])
+    for chosen, is_shown in {"--task=x": True, "--task=y": False, "--scheme=c": False}.items():
+        assert ("On x." in posbench("report", folder, chosen).out) == is_shown
 
 
 def test_reuse_of_the_published_leaderboard_leaves_no_algorithm_to_train(posbench):

@@ -10,6 +10,7 @@ from posbench import load_table, records
 from posbench.analysis import retrieval, study
 from posbench.errors import BadInput
 from posbench.report.contents import Report
+from posbench.report.export import named
 from posbench.tasks.base import BLANK
 from posbench.training import evaluation
 from posbench.training.batches import TrainingData
@@ -190,23 +191,27 @@ def test_text_is_ranked_apart_from_the_algorithms_and_its_claims_are_on_the_text
     asked = records.Question(text="Which?", claim=None)
     report = report_of(algorithms + text, claims=[claim], question=asked)
     ranking = report.table("ranking")
-    assert list(ranking["scheme"]) == ["alibi", "nope", "nope", "swan", "alibi"]
+    assert ranking.groupby("board")["scheme"].agg(list).to_dict() == {
+        "algorithms": ["alibi", "nope"],
+        "text": ["alibi", "swan", "nope"],
+        "retrieval": ["nope", "swan", "alibi"],
+    }
     assert list(ranking["score"][:2]) == list(report_of(algorithms).table("ranking")["score"])
     assert list(report.table("retrieval")["scheme"]) == ["swan", "alibi", "nope"]
     assert report.table("claims")["effect"][0] == pytest.approx(-1)
-    assert "1 of 3 keep their loss and still retrieve: SWAN." in report.answer.text
-    assert "retrieves 50%" in report_of(algorithms + text, "alibi").answer.text
+    pairs = named(report.table("head_to_head")).query("variant == 'nope' and against == 'swan'")
+    assert list(pairs["board"]) == ["text", "retrieval"]
+    assert "ALiBi is number 3 of 3, at 0.50" in report_of(algorithms + text, "alibi").summary
 
 
 def test_a_seed_that_did_not_learn_is_not_said_to_fail_on_long_inputs():
     runs = [with_facts("rope", n, 0.1, 2, seen=seen) for n, seen in enumerate([1, 1, 0.3])]
     runs += [with_facts("alibi", n, 0.1, 1, seen=0.3) for n in range(3)]
     report = report_of(runs)
-    assert "training length: ALiBi (on some seeds only: RoPE)." in report.answer.text
     (view,) = report.views["retrieval"]
     cells = {row[0]: dict(zip(view.columns, row, strict=True)) for row in view.rows}
-    assert cells["ALiBi"]["retrieved"] == "not learned" and cells["RoPE"]["learned"] == "2/3"
-    assert "did not learn" in report_of(runs, "alibi").answer.text
+    assert cells["ALiBi"]["retrieved"] == "not learned" and cells["RoPE"]["solved"] == "2/3"
+    assert "did not learn" in report_of(runs, "alibi").summary
 
 
 def test_scores_of_long_inputs_alone_do_not_say_that_a_run_failed_to_learn():
@@ -241,8 +246,8 @@ def test_each_clear_pair_of_a_large_models_table_is_ordered_alike_or_not():
         ("sliding_window", "rope"): (False, 0.5),  # a tie
     }
     # With ALiBi's own table, and the training length, where every run here retrieves everything.
-    assert "3 of 6 by loss (50%; a trivial rule gets 92%)" in report.answer.text
-    assert "2 of 5 by retrieval" in report.answer.text
+    assert "3 of 6 by loss (50%; a trivial rule gets 92%)" in report.trust
+    assert "2 of 5 by retrieval" in report.trust
 
 
 def test_a_stated_table_is_predicted_at_each_size_and_only_by_the_plain_schemes():

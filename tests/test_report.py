@@ -138,8 +138,8 @@ def test_every_unusual_run_is_named():
 
 def test_text_runs_do_not_count_in_the_rankings_learning():
     pairs = [synthetic(scheme, task) for scheme in "ab" for task in ("copy", "text")]
-    (view,) = report_of(pairs).views["ranking"]
-    assert [row[view.columns.index("learned")] for row in view.rows] == ["1/1", "1/1"]
+    view, _ = report_of(pairs).views["ranking"]
+    assert [row[view.columns.index("solved")] for row in view.rows] == ["1/1", "1/1"]
 
 
 def test_the_papers_figures_stand_beside_the_ranking():

@@ -5,15 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kit import ROOT, TASKS, WOBBLE, job, report_of, seeds, store, synthetic
+from kit import TASKS, WOBBLE, job, report_of, seeds, store, synthetic
 from scipy import stats
 
 from posbench import load_table
 from posbench.analysis import head_to_head, statistics, study
+from posbench.analysis.boards import MEASURES
+from posbench.analysis.compare import verdict
 from posbench.records.guessing import family_of
+from posbench.report.contents import Report
 from posbench.report.export import named
 
-SIZES = [(count, tasks) for count in (3, 5, 10) for tasks in (1, 6)]
+SIZES = [(count, tasks) for count in (3, 5, 10) for tasks in (1, 2, 9)]
 KINDS = {
     "tight": lambda rng, shape: rng.normal(0.6, 0.03, shape),
     "wide": lambda rng, shape: rng.beta(2, 2, shape),
@@ -53,7 +56,9 @@ def published_cells():
 @pytest.mark.parametrize(("count", "tasks"), SIZES)
 def test_identical_schemes_seldom_get_a_winner(kind, count, tasks):
     draws = KINDS[kind](np.random.default_rng(0), (1500, 2, count, tasks))
-    verdicts = [head_to_head.verdict(statistics.difference(a, b, (0, 1))) for a, b in draws]
+    verdicts = [
+        verdict(statistics.difference(a, b, (0, 1)).interval(), MEASURES["score"]) for a, b in draws
+    ]
     assert np.isin(verdicts, ["better", "worse"]).mean() <= 0.05
 
 
@@ -69,45 +74,75 @@ def test_intervals_cover_scores_resampled_from_the_published_cells(count, tasks)
     assert np.mean(means) >= 0.9 and np.mean(differences) >= 0.9
 
 
-def test_many_identical_schemes_seldom_fall_into_tiers():
-    def has_a_winner(scores):
-        pairs = [(a, b) for place, a in enumerate(scores) for b in scores[:place]]
-        return any(statistics.holding_together([statistics.difference(*p, (0, 1)) for p in pairs]))
-
-    assert (
-        np.mean(
-            [has_a_winner(each) for each in KINDS["wide"](np.random.default_rng(0), (300, 8, 5, 6))]
-        )
-        <= 0.05
-    )
+def test_the_interval_takes_each_tasks_variance_as_welch_does():
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(0.3, 0.1, 3), rng.normal(0.1, 0.3, 5)
+    welch = stats.ttest_ind(first, -second, equal_var=False).confidence_interval()
+    found = statistics.estimate(np.column_stack([[*first, np.nan, np.nan], second]))
+    assert (2 * found.low, 2 * found.high) == pytest.approx(welch)
 
 
-def test_the_leaderboards_records_settle_most_pairs():
-    pairs = load_table("published:leaderboard", "head_to_head").query("not retrieval")
-    pairs = pairs.set_index(["variant", "against"])
-    winners, general = (pairs["verdict"] == "better").sum(), (pairs["tasks_low"] > 0).sum()
-    assert len(pairs) == 2 * 300 and winners >= 200
-    quoted = (ROOT / "docs/findings/algorithms.md").read_text()
-    assert f"in {winners} of the 300 pairs" in quoted and f"only {general} of the pairs" in quoted
-    assert pairs.loc["path", "rope"][["verdict", "wins", "losses"]].tolist() == ["better", 26, 1]
+def test_the_leaderboards_records_settle_most_pairs_and_every_surface_agrees():
+    report = Report(study.load([Path("published:leaderboard")]))
+    pairs = report.table("head_to_head").query("board == 'algorithms'")
+    assert (pairs["verdict"] != "unsettled").mean() >= 235 / 300
+    for standing in report.headlines:
+        own = report.table("head_to_head").query("variant == @standing.subject")
+        verdicts = own["verdict"][own["board"] == standing.board.name]
+        assert standing.paragraph.startswith(f"{standing.subject.label} leads on")
+        assert f"beats {(verdicts == 'better').sum()} of {len(verdicts)}." in standing.paragraph
+        assert "RoPE" in [row[0] for row in standing.table(most=3).rows]
+
+
+@pytest.mark.parametrize("lead", [0, 0.03, 0.06, 0.3])
+def test_a_claim_and_the_head_to_head_table_agree_whoever_else_entered(lead):
+    pairs = on("a", WOBBLE * 4, x=0.5 + lead, y=0.5 + lead) + on("b", [0] * 20, x=0.5, y=0.5)
+    others = [pair for name in "cdef" for pair in on(name, [0] * 20, x=0.9, y=0.9)]
+    claim = {"claim": "c", "metric": "score", "direction": "higher"}
+    claim |= {"group": {"scheme": list("bcdef")}, "against": {"scheme": "a"}}
+    claimed = table(pairs + others, "claim_pairs", claims=[claim]).loc["b"]
+    alone, among_others = pair_of(pairs), pair_of(pairs + others)
+    assert alone.equals(among_others) and alone["effect_low"] == -claimed["effect_high"]
+    assert (claimed["verdict"] == "contradicted") == (alone["verdict"] == "better")
+
+
+def test_another_budget_or_test_and_assisted_ids_each_make_a_board():
+    kinds = [{}, {"model.width": 99}, {"positions": "coupled"}, {"lengths": [5]}]
+    pairs = [pair for kind in kinds for name in "ab" for pair in seeds(name, 0.5, **kind)]
+    found = report_of(pairs).table("head_to_head")
+    assert len(found) == 8 and list(found["board"].unique()) == [
+        "algorithms (width=32)",
+        "algorithms (width=32 lengths=5)",
+        "algorithms (width=99)",
+        "algorithms (task-assisted, width=32)",
+    ]
+
+
+def test_a_loss_is_not_compared_without_its_diverged_seed():
+    fragile = [*seeds("a", 1, task="text"), synthetic("a", "text", 5, diverged=True)]
+    report = report_of(fragile + seeds("b", 2, [*WOBBLE, 0], task="text"))
+    assert report.table("head_to_head").empty and report.summary.startswith("b leads on text")
 
 
 @pytest.mark.parametrize(
-    ("a", "b", "verdict"),
+    ("a", "b", "expected"),
     [
         (seeds("a", 0, [0] * 3), seeds("b", 0.61, [-0.03, 0, 0.03]), "worse"),
         (seeds("a", 0.019, [0] * 200), seeds("b", 0, [0] * 200), "level"),
+        (seeds("a", 0.04, [0] * 200), seeds("b", 0, [0] * 200), "level"),
+        (seeds("a", 0.5, [0.1, -0.1, 0]), seeds("b", 0.5, [0] * 3), "unsettled"),
+        (seeds("a", 1.005, task="text"), seeds("b", 1, [0] * 5, task="text"), "level"),
         (seeds("a", 0.5, [0.3, -0.3, 0.3]), seeds("b", 0.5, [0] * 3), "unsettled"),
         (seeds("a", 1, [0] * 2), seeds("b", 0, [0] * 2), "unsettled"),
         (seeds("a", 1, task="text"), seeds("b", 2, WOBBLE[::-1], task="text"), "better"),
     ],
 )
-def test_each_verdict_on_a_pair_and_its_mirror(a, b, verdict):
+def test_each_verdict_on_a_pair_and_its_mirror(a, b, expected):
     pairs = table(a + b, "head_to_head", ["variant", "against"])
     there, back = pairs.loc["a", "b"], pairs.loc["b", "a"]
     assert (there["verdict"], back["verdict"]) == (
-        verdict,
-        head_to_head.OPPOSITE.get(verdict, verdict),
+        expected,
+        head_to_head.OPPOSITE.get(expected, expected),
     )
     assert (there["effect"], there["wins"]) == (-back["effect"], back["losses"])
 
@@ -160,7 +195,7 @@ def test_a_gap_under_the_threshold_supports_no_claim():
     row = report_of(pairs, claims=[claim]).table("claims").iloc[0]
     assert row["effect_low"] > 0 and row[["verdict", "why"]].tolist() == [
         "inconclusive",
-        "a gap under 0.02 is level",
+        "the two are level, within 0.05",
     ]
 
 

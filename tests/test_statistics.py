@@ -41,7 +41,7 @@ def _paired_betas(rng):
 
 
 def _one_run_missing(rng):
-    table = rng.normal(0.15, 0.1, (5, 3)) + rng.normal(0, 0.1, (5, 1))
+    table = rng.normal(0.15, [0.05, 0.1, 0.2], (5, 3))
     table[0, 0] = np.nan
     return table
 

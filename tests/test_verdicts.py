@@ -251,8 +251,10 @@ def test_a_task_whose_runs_are_all_lost_is_missing_until_it_is_run(posbench, tmp
         shutil.rmtree(folder)
     assert claimed()[["verdict", "cells", "cells_expected"]].tolist() == ["not_tested", 1, 2]
     assert "on sort (seed 0)" in claimed()["why"]
-    # Done over with other settings, the unfinished sweep no longer stands in the way.
+    # Nothing says which of two changed protocols is the real one, so both count.
     posbench(*command, "train.steps=6")
+    assert claimed()["verdict"] == "not_tested"
+    posbench("remove", "results/x", "train.steps=5", "--yes")
     assert claimed()[["verdict", "cells", "cells_expected"]].tolist() == ["inconclusive", 2, 2]
 
 
