@@ -42,14 +42,14 @@ def request(
     return read(_words(overrides), config_dir, config_name, otherwise)
 
 
-def _carry_out(plan: Plan, jobs: int | None, dry_run: bool, fail_fast: bool) -> pd.DataFrame:
-    from posbench.sweep import launch, manifest
+def _carry_out(plan: Plan, jobs: int | None, is_dry: bool, fail_fast: bool) -> pd.DataFrame:
+    from posbench.sweep import dry_run, launch, manifest
 
     console = terminal.stdout()
     if jobs is not None and not 1 <= jobs <= MOST_JOBS:
         raise BadInput(f"jobs={jobs} should be from 1 to {MOST_JOBS:,}.")
-    if dry_run:
-        return launch.dry_run(plan, console)
+    if is_dry:
+        return dry_run.show(plan, jobs, console)
     failed, unfinished, _ = launch.launch(plan, console, jobs, fail_fast)
 
     from posbench.report import screen
@@ -80,13 +80,12 @@ def run(
     """Train and score a grid, skipping finished runs, and return its `by_length` table.
 
     Raises `BadInput` before anything trains, and `RunsFailed` once the other runs have ended.
-    A dry run lists the runs and returns None.
+    A dry run lists the runs, estimates their time and returns None.
     """
     from posbench.sweep import processes
 
     asked = request(overrides, config_dir, config_name, otherwise="experiment=quick")
-    if not dry_run:
-        processes.warm_up()
+    processes.warm_up()
 
     from posbench.sweep import plan
 
@@ -111,8 +110,7 @@ def evaluate(
     from posbench.sweep import processes
 
     asked = request(overrides, config_dir, config_name)
-    if not dry_run:
-        processes.warm_up()
+    processes.warm_up()
 
     from posbench.sweep import rescore
 
@@ -156,7 +154,7 @@ def report(
 
 @checked
 def status(dir: Place | None = None) -> None:
-    """Print each sweep in a folder, and how far its runs have got."""
+    """Print how far the runs have got: of each sweep in a folder, or in each folder under it."""
     from posbench.manage import status
     from posbench.records import results
 

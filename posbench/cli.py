@@ -16,7 +16,7 @@ EXAMPLES = """\b
 Examples:
   posbench run                        the quick comparison, a few minutes
   posbench report                     its tables, figures and page
-  posbench status                     what is done, running and failed
+  posbench status results             what is done, running and failed
   posbench report published:nope      a published sweep, with no training
   posbench run scheme=nope,rope task=copy,sort 'seed=range(5)'
   posbench eval results/quick 'eval.lengths=[40,80]' eval.extension=none,yarn
@@ -70,7 +70,7 @@ Jobs = Annotated[
         min=1, max=api.MOST_JOBS, metavar="N", help="Runs at once; by default one per core."
     ),
 ]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="List the runs, and which are done.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="List the runs, and estimate the time.")]
 FailFast = Annotated[bool, typer.Option("--fail-fast", help="Stop at the first failed run.")]
 
 
@@ -169,7 +169,11 @@ def report(
 def status(
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="[DIR]", parser=_folder, help="By default the newest sweep."),
+        typer.Argument(
+            metavar="[DIR]",
+            parser=_folder,
+            help="A sweep's folder, or one above several. By default the newest sweep.",
+        ),
     ] = None,
 ) -> None:
     """List a folder's sweeps, and how far their runs have got."""

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 
 import pandas as pd
@@ -59,6 +60,20 @@ def test_a_dry_run_lists_what_is_done_and_writes_nothing(posbench, sweep):
         re.findall(r"^(done|to do) .*seed (\d)", out, re.M) == [("done", "1"), ("to do", "2")] * 2
     )
     assert sorted(sweep.rglob("*")) == before
+
+
+def test_status_lists_every_results_folder_under_a_folder(posbench, sweep, tmp_path):
+    shutil.copytree(sweep, tmp_path / "results" / "first")
+    unfinished = shutil.copytree(sweep, tmp_path / "results" / "old" / "second")
+    next(unfinished.glob("runs/*/run.json")).unlink()
+    write("results", {"notes/a.txt": "", "other.zip": "not a pack"})
+    status, out, _ = posbench("status", "results")
+    assert [line.split() for line in out.splitlines()[2:4]] == [
+        ["results/first", "4", "0", "0", "0", "0"],
+        ["results/old/second", "3", "0", "0", "1", "0"],
+    ]
+    assert status == 0 and "other.zip" in out and "notes" not in out
+    assert "holds no posbench results" in posbench("status", "results/notes").err
 
 
 def test_bare_run_is_quick(posbench):

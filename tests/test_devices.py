@@ -25,7 +25,7 @@ from posbench import records
 from posbench.errors import BadInput
 from posbench.model.shortcuts import scored_logits
 from posbench.probes import agreement
-from posbench.sweep import local, memory, processes, resources, worker
+from posbench.sweep import local, memory, order, processes, resources, worker
 from posbench.sweep.progress import Progress
 from posbench.terminal import stdout
 from posbench.training import machine, run
@@ -243,4 +243,4 @@ def test_a_stack_holds_only_as_many_seeds_as_fit():
         memory.estimate(each, plan.checker.task(each.settings.task), share=0, stack=8)
     one_seed = plan.jobs[0].stacked_memory
     assert one_seed > 64 * 4 * 4 * 256**2 / 2 * 4  # the attention weights alone
-    assert list(map(len, worker.stacks(plan.jobs, 8, room=3.5 * one_seed))) == [3, 3, 2]
+    assert list(map(len, order.queue(plan.jobs, 8, room=3.5 * one_seed))) == [3, 3, 2]

@@ -1,8 +1,9 @@
-"""`posbench status`: what a results folder holds."""
+"""`posbench status`: what a results folder holds, or each one under a folder."""
 
+import os
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rich.console import Console
@@ -12,6 +13,7 @@ from rich.text import Text
 from posbench import terminal
 from posbench.analysis import naming
 from posbench.analysis.variants import Key
+from posbench.errors import BadInput
 from posbench.records import TRIALS, published, states
 from posbench.records import results as stored
 from posbench.records.entries import Entry
@@ -31,21 +33,29 @@ def _counts(results: Results, entries: Iterable[Entry]) -> Counter[str]:
     return Counter(by_run.values())
 
 
-def show_variants(console: Console, results: Results, names: Names, entries: list[Entry]) -> None:
+def _planned(results: Results) -> list[Entry]:
+    return [entry for entry in results.entries if entry.role != "rescored"]
+
+
+def _show_counts(heading: str, counts: dict[str, Counter[str]], console: Console) -> None:
+    has_deleted = any(each["deleted"] for each in counts.values())
+    columns = [state for state in states.STATES if state != "deleted" or has_deleted]
+    table = terminal.table()
+    table.add_column(heading, overflow="fold")
+    for column in columns:
+        table.add_column(column, justify="right", no_wrap=True)
+    for name, own in sorted(counts.items()):
+        table.add_row(Text(printable(name)), *(str(own[state]) for state in columns))
+    console.print(table)
+
+
+def _show_variants(console: Console, results: Results, names: Names, entries: list[Entry]) -> None:
     by_variant = defaultdict(list)
     for entry in entries:
         trial = " (trial)" if entry.role == "trial" else ""
         by_variant[f"{names[entry][1]}{trial}"].append(entry)
-    counts = {variant: _counts(results, own) for variant, own in sorted(by_variant.items())}
-    has_deleted = any(each["deleted"] for each in counts.values())
-    columns = [state for state in states.STATES if state != "deleted" or has_deleted]
-    table = terminal.table()
-    table.add_column("variant", overflow="fold")
-    for column in columns:
-        table.add_column(column, justify="right", no_wrap=True)
-    for variant, own in counts.items():
-        table.add_row(Text(printable(variant)), *(str(own[state]) for state in columns))
-    console.print(table)
+    counts = {variant: _counts(results, own) for variant, own in by_variant.items()}
+    _show_counts("variant", counts, console)
 
 
 def _show_tuning(folder: Path, console: Console) -> None:
@@ -55,9 +65,9 @@ def _show_tuning(folder: Path, console: Console) -> None:
     say(console, f"Tuning's trials: {counts}.")
 
 
-def show(place: Path, console: Console) -> None:
+def _show_sweeps(place: Path, console: Console) -> None:
     results, folder = stored.load([place]), published.locate(place)
-    entries = [entry for entry in results.entries if entry.role != "rescored"]
+    entries = _planned(results)
     names = naming.run_names(entries)
     for name, sweep in results.sweeps.items():
         when = f"  ({sweep.planned_at[:16].replace('T', ' ')} UTC)" if sweep.planned_at else ""
@@ -65,11 +75,11 @@ def show(place: Path, console: Console) -> None:
         if own := [entry for entry in entries if name in entry.sweeps]:
             tasks = sorted({str(names[entry][0]) for entry in own})
             say(console, f"on {', '.join(tasks)}", wrap=True)
-            show_variants(console, results, names, own)
+            _show_variants(console, results, names, own)
         say(console, "")
     if loose := [entry for entry in entries if not entry.sweeps]:
         say(console, "In no sweep", "bold")
-        show_variants(console, results, names, loose)
+        _show_variants(console, results, names, loose)
         say(console, "")
     for problem in results.problems:
         say(console, problem, "yellow")
@@ -77,3 +87,37 @@ def show(place: Path, console: Console) -> None:
         _show_tuning(folder, console)
     size = sum(path.lstat().st_size for path in [folder, *folder.rglob("*")] if not path.is_dir())
     say(console, f"{place} takes {decimal(size)} of disk.")
+
+
+def _folders_under(place: Path) -> Iterator[Path]:
+    """Those that hold results, at any depth, and packs."""
+    for path in sorted(place.glob("[!.]*")):
+        if not os.access(path, os.R_OK):
+            continue
+        if stored.is_sweep(path):
+            yield path
+        elif not path.is_symlink():
+            yield from _folders_under(path)
+
+
+def _show_folders(folders: list[Path], console: Console) -> None:
+    counts, problems = {}, []
+    for folder in folders:
+        try:
+            results = stored.load([folder])
+        except BadInput as error:
+            problems.append(str(error))
+            continue
+        counts[str(folder)] = _counts(results, _planned(results))
+        problems += results.problems
+    _show_counts("folder", counts, console)
+    for problem in problems:
+        say(console, problem, "yellow")
+    say(console, f"\nFor one folder's sweeps: posbench status {shlex.quote(str(folders[0]))}")
+
+
+def show(place: Path, console: Console) -> None:
+    if not stored.is_sweep(place) and (folders := list(_folders_under(place))):
+        _show_folders(folders, console)
+    else:
+        _show_sweeps(place, console)

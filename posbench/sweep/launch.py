@@ -6,14 +6,12 @@ from typing import NamedTuple
 from rich.console import Console
 
 from posbench import records
-from posbench.analysis import choice
 from posbench.config.settings import SlurmSettings
 from posbench.errors import BadInput
 from posbench.records import TRIALS, published, results
-from posbench.sweep import holds, local, manifest, memory, resources, slurm
+from posbench.sweep import holds, local, manifest, memory, resources, slurm, summary
 from posbench.sweep.plan import Plan
 from posbench.sweep.progress import Progress
-from posbench.terminal import say
 from posbench.tracking.dashboard import Dashboard
 from posbench.training import sources
 from posbench.training.job import Job
@@ -25,57 +23,6 @@ class Left(NamedTuple):
     failed: int
     unfinished: int
     is_over: bool = False  # whether the sweep must not go on
-
-
-def _work(jobs: list[Job]) -> float:
-    return sum(job.work for job in jobs)
-
-
-def _say_tuning(plan: Plan, console: Console) -> None:
-    reported = [*plan.jobs, *plan.waiting]
-    count, done = len(plan.trials), sum(job.is_done() for job in plan.trials)
-    say(
-        console,
-        f"Tuning takes {count} trials, about {_work(plan.trials) / _work(reported):.2g} times the "
-        f"work of the {len(reported)} reported runs: {done} done, {count - done} to do.",
-    )
-    if most := plan.confirmations:
-        searches = [search for search in plan.searches if not search.earlier]
-        least = [job for search in searches for job in search.candidates[0].confirmations]
-        say(
-            console,
-            f"Confirming its choices at the full length takes {len(least)} to {len(most)} more, "
-            f"{_work(least) / _work(reported):.2g} to {_work(most) / _work(reported):.2g} times "
-            f"that work: {sum(job.is_done() for job in most)} done.",
-        )
-
-
-def _say_runs(plan: Plan, pending: int, console: Console) -> None:
-    choices = {}
-    for planned in plan.planned:
-        if search := planned.search:
-            task, _, variant = planned.job.label.rpartition(" / ")[0].partition(" / ")
-            choices[f"{search.pool or task} / {variant}"] = search
-    for label, search in choices.items():
-        say(console, f"{label}: chose {choice.name(choice.chosen(search))}, {search.why}")
-    count, waiting = len(plan.jobs) + len(plan.waiting), len(plan.waiting)
-    counts = f"{count - waiting - pending} done, {pending + waiting} to do"
-    later = f", {waiting} of them after tuning" if waiting else ""
-    reused = f" {plan.reused} more are reused." if plan.reused else ""
-    say(console, f"{count} runs in {plan.folder}: {counts}{later}.{reused}")
-
-
-def dry_run(plan: Plan, console: Console) -> None:
-    if not isinstance(plan.settings.launcher, SlurmSettings):
-        resources.slots(plan.settings.device, 1)
-    done = {job: job.is_done() for job in plan.tuning_jobs + plan.jobs}
-    lines = [f"{'done' if done[job] else 'to do':6}{job.identity}  {job.label}" for job in done]
-    lines += [f"to do after tuning  {job.label}" for job in plan.waiting]
-    say(console, "\n".join(lines))
-    plan.say_skipped(console)
-    if plan.trials and plan.planned:
-        _say_tuning(plan, console)
-    _say_runs(plan, sum(not done[job] for job in plan.jobs), console)
 
 
 @dataclass
@@ -119,7 +66,7 @@ class Launch:
             if left.is_over or not pending:
                 return left
             if not started:
-                _say_tuning(self.plan, self.console)
+                summary.say_tuning(self.plan, self.console)
             started |= {job.identity for job in pending}
             last = self._carry_out(pending, is_tuning=True)
             left = Left(left.failed + last.failed, left.unfinished + last.unfinished, last.is_over)
@@ -133,7 +80,7 @@ class Launch:
             with Dashboard(plan.folder, plan.settings.wandb, self.console) as board:
                 board.replay_tuning(results.of_records([sweep]))
         pending = [job for job in plan.jobs if not job.is_done()]
-        _say_runs(plan, len(pending), self.console)
+        summary.say_runs(plan, len(pending), self.console)
         if tuning.is_over:
             runs = Left(0, len(pending))
         else:

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from posbench.config.settings import LauncherSettings
-from posbench.sweep import processes, resources, worker
+from posbench.sweep import order, processes, resources, worker
 from posbench.sweep.progress import Progress
 from posbench.training.job import Job
 from posbench.training.run import Stopped, Watcher
@@ -190,7 +190,7 @@ class Pool:
                 running.process.kill()
 
     def run(self, jobs: list[Job]) -> None:
-        self.waiting += worker.stacks(jobs, self.launcher.stack, self.room - resources.WORKER_BYTES)
+        self.waiting += order.queue(jobs, self.launcher.stack, self.room - resources.WORKER_BYTES)
         try:
             while (
                 self.waiting or len(self.running) > len(self.idle)

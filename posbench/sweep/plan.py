@@ -178,6 +178,22 @@ class Plan:
         self.jobs = _merged(each.job for each in self.planned if each.is_final)
         self.waiting = [each.job for each in self.planned if not each.is_final]
 
+    def fewest_confirmations(self) -> list[Job]:
+        """As many as it takes if each search's first choice is confirmed."""
+        own = (search for search in self.searches if not search.earlier)
+        return [job for search in own for job in search.candidates[0].confirmations]
+
+    def choices(self) -> dict[str, records.Search]:
+        """The searches that have ended, by a name such as "copy / t5"."""
+        if not self.searches:
+            return {}
+        names = variants.keys_of([_named_row(each.job) for each in self.planned])
+        return {
+            f"{each.search.pool or task} / {variant}": each.search
+            for each, (task, variant) in zip(self.planned, names, strict=True)
+            if each.search
+        }
+
 
 def _check_claims(request: Request, job: Job) -> None:
     """A mistyped key or name would otherwise surface only after the sweep, as `not_tested`."""

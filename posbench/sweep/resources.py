@@ -45,21 +45,30 @@ def cores(root: Path = CGROUPS, membership: Path = MEMBERSHIP) -> int:
     return max(1, min(bounds))
 
 
+def uses_gpus(settings: SweepSettings) -> bool:
+    """Under the local launcher. `device=cuda` says so also on a machine that has none."""
+    return settings.device == "cuda" or machine.devices(settings.device) != ["cpu"]
+
+
+def cpu_memory() -> float:
+    return min([psutil.virtual_memory().total, *_memory_limits(CGROUPS, MEMBERSHIP)])
+
+
 def memory(settings: SweepSettings) -> float:
-    """The most bytes that one run could have. A cluster's are known only if asked for."""
+    """The most bytes that one run could have, or infinity on a machine that is not at hand."""
     if isinstance(launcher := settings.launcher, SlurmSettings):
         return 2**30 * launcher.memory_gb if launcher.memory_gb and not launcher.gpus else math.inf
-    devices = machine.devices(settings.device)
-    if devices != ["cpu"]:
-        return min(torch.cuda.get_device_properties(each).total_memory for each in devices)
-    return min([psutil.virtual_memory().total, *_memory_limits(CGROUPS, MEMBERSHIP)])
+    if not uses_gpus(settings):
+        return cpu_memory()
+    gpus = [device for device in machine.devices("auto") if device != "cpu"]
+    sizes = (torch.cuda.get_device_properties(gpu).total_memory for gpu in gpus)
+    return min(sizes, default=math.inf)
 
 
 def shared_memory(settings: SweepSettings) -> float:
     """The bytes that the runs on one device may take together, beside the other programs."""
     whole = memory(settings)
-    is_own_cpu = settings.launcher.kind == "local" and machine.devices(settings.device) == ["cpu"]
-    if is_own_cpu:
+    if settings.launcher.kind == "local" and not uses_gpus(settings):
         whole = min(whole - WORKER_BYTES, psutil.virtual_memory().available)
     return USABLE_SHARE * whole
 

@@ -22,7 +22,7 @@ from filelock import FileLock
 from posbench import records, terminal
 from posbench.config.settings import SlurmSettings, SweepSettings
 from posbench.errors import BadInput
-from posbench.sweep import holds, resources, worker
+from posbench.sweep import holds, order, resources, worker
 from posbench.sweep.progress import Progress, log
 from posbench.tracking.dashboard import Dashboard
 from posbench.training.job import Job
@@ -176,7 +176,7 @@ def _submit(task: ArrayTask, settings: SlurmSettings) -> None:
         stderr_to_stdout=True,
         additional_parameters={"requeue": True},
     )
-    groups = worker.stacks(task.jobs, settings.stack, resources.shared_memory(task.settings))
+    groups = order.queue(task.jobs, settings.stack, resources.shared_memory(task.settings))
     for start in range(0, len(groups), ARRAY_SIZE):
         array = groups[start : start + ARRAY_SIZE]
         tasks = [replace(task, jobs=list(map(_absolute, group))) for group in array]

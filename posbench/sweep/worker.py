@@ -23,21 +23,6 @@ from posbench.training.run import Stopped, Watcher
 from posbench.training.stacked import CannotStack
 
 
-def stacks(jobs: Sequence[Job], most: int, room: float) -> list[list[Job]]:
-    """Jobs that differ only in the seed, as many together as fit in `room` bytes, up to `most`.
-
-    The longest work comes first.
-    """
-    alike = defaultdict(list)
-    for job in jobs:
-        alike[repr(job.stored | {"seed": None})].append(job)
-    groups = []
-    for seeds in alike.values():
-        size = max(1, int(min(most, room / max(1, seeds[0].stacked_memory))))
-        groups += [seeds[start : start + size] for start in range(0, len(seeds), size)]
-    return sorted(groups, key=lambda group: (-group[0].work, group[0].settings.seed))
-
-
 def _lock(job: Job) -> FileLock:
     """The system releases it when its holder dies, so a killed sweep leaves no stale lock."""
     job.folder.mkdir(parents=True, exist_ok=True)

@@ -32,6 +32,7 @@ print(time.perf_counter() - started)
 
 class Sweep(NamedTuple):
     seconds: float
+    first_result_seconds: float
     peak_mib: float  # of all its processes together
     stored: results.Results
 
@@ -46,14 +47,17 @@ def _mib(root: psutil.Process) -> float:
 def _sweep(*arguments: str) -> Sweep:
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "posbench", "run", *arguments, "device=cpu", "--out", out]
-        started, peak = time.perf_counter(), 0.0
+        started, peak, first_result = time.perf_counter(), 0.0, 0.0
         process = psutil.Popen(command, stdout=subprocess.DEVNULL)
         while process.poll() is None:
             peak = max(peak, _mib(process))
+            if not first_result and any(Path(out).glob("runs/*/eval-*.json")):
+                first_result = time.perf_counter() - started
             time.sleep(0.25)
         if process.returncode:
             raise RuntimeError(f"{command} exited with status {process.returncode}")
-        return Sweep(time.perf_counter() - started, peak, results.load([Path(out)]))
+        seconds = time.perf_counter() - started
+        return Sweep(seconds, first_result or seconds, peak, results.load([Path(out)]))
 
 
 def _bare_loops(count: int) -> float:
@@ -114,7 +118,7 @@ def growth(rounds: int) -> Iterator[Figure]:
 
 
 def entry(rounds: int) -> Iterator[Figure]:
-    """T5 stands for a new scheme: a bias of ordinary cost, with a key of its own to tune."""
+    """T5 stands for a new scheme: a bias of ordinary cost, which enters every board."""
     sweep = _sweep("experiment=leaderboard", "scheme=t5")
     yield figure(
         "Minutes to enter one scheme in the leaderboard",
@@ -123,3 +127,4 @@ def entry(rounds: int) -> Iterator[Figure]:
         runs=len(sweep.stored.runs),
         peak_mib=round(sweep.peak_mib),
     )
+    yield figure("Seconds to its first result", [sweep.first_result_seconds])
