@@ -50,7 +50,7 @@ def _carry_out(plan: Plan, jobs: int | None, is_dry: bool, fail_fast: bool) -> p
         raise BadInput(f"jobs={jobs} should be from 1 to {MOST_JOBS:,}.")
     if is_dry:
         return dry_run.show(plan, jobs, console)
-    failed, unfinished, _ = launch.launch(plan, console, jobs, fail_fast)
+    failed, unfinished = launch.launch(plan, console, jobs, fail_fast)
 
     from posbench.report import screen
 
@@ -170,9 +170,7 @@ def remove(dir: Place, settings: Overrides, yes: bool = False) -> bool:
     """List the runs with these settings, ask unless `yes`, and say whether they were removed."""
     from posbench.manage import removal
 
-    console = terminal.stdout()
-
-    return removal.remove(folder(dir), _words(settings), _asking(yes), console)
+    return removal.remove(folder(dir), _words(settings), _asking(yes), terminal.stdout())
 
 
 @checked

@@ -119,14 +119,21 @@ def run(
 
     With no overrides it runs experiment=quick.
     """
-    configs: Any = {"config_dir": config_dir, "config_name": config_name}
     if cfg == "job":
-        typer.echo(api.config_text(overrides or [], resolve=resolve, **configs), nl=False)
+        typer.echo(api.config_text(overrides or [], config_dir, config_name, resolve), nl=False)
     elif cfg or resolve:
         raise BadInput(f"--cfg {cfg} does not apply: use --cfg job." if cfg else "Add --cfg job.")
     else:
-        options: Any = {"dry_run": dry_run, "fail_fast": fail_fast, "reuse": reuse or []}
-        api.run(overrides or [], out, jobs, **options, **configs)
+        api.run(
+            overrides or [],
+            out,
+            jobs,
+            config_dir=config_dir,
+            config_name=config_name,
+            dry_run=dry_run,
+            fail_fast=fail_fast,
+            reuse=reuse or [],
+        )
 
 
 @app.command()
@@ -255,8 +262,16 @@ def evaluate(
     Unnamed settings stay as the sweep had them, and its own scores are kept.
     scheme=, task=, positions= and seed= choose among the runs.
     """
-    options: Any = {"config_dir": config_dir, "config_name": config_name, "attention": attention}
-    api.evaluate(folder, overrides or [], jobs, dry_run=dry_run, fail_fast=fail_fast, **options)
+    api.evaluate(
+        folder,
+        overrides or [],
+        jobs,
+        attention=attention,
+        config_dir=config_dir,
+        config_name=config_name,
+        dry_run=dry_run,
+        fail_fast=fail_fast,
+    )
 
 
 @app.command("list")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kit import TINY, make_plan, pack, plug_in, start, store, synthetic, weights, write
+from kit import SCHEMES, TINY, make_plan, pack, plug_in, start, store, synthetic, weights, write
 
 from posbench import load_table, records
 from posbench.analysis import choice
@@ -173,7 +173,7 @@ def tried(plan):
 
 
 def test_every_built_ins_candidates_can_be_built_and_are_for_one_key():
-    plan = make_plan("experiment=leaderboard", "seed=0")
+    plan = make_plan(f"scheme={','.join(SCHEMES)}", "tune.own_keys=true", "tune.seeds=1")
     assert len(tried(plan)) >= 18 and not plan.skipped
     for search in plan.searches:
         ((key, values),) = search.grid.items()
@@ -185,12 +185,10 @@ def test_a_plug_in_is_tuned_on_the_candidates_of_its_own_file_alone(tmp_path):
         "scheme/short.yaml": "defaults: [rope]\nbase: 50",
         "scheme/half.yaml": "defaults: [partial_rope]\ncandidates: {Fraction: [0.25, 0.5, 1]}",
     }
-    typed = ["experiment=leaderboard", "scheme=short,half,t5"]
+    typed = ["scheme=short,half,t5", "tune.own_keys=true"]
     plan = make_plan(*typed, config_dir=write(tmp_path, files))
     assert tried(plan) == {("half", "scheme.fraction"), ("t5", "scheme.gain")}
-    assert {job.settings.task.name for job in plan.jobs if job.settings.scheme.name == "t5"} == {
-        "needle"
-    }
+    assert [job.settings.scheme.name for job in plan.jobs] == ["short"]
 
 
 @pytest.mark.parametrize(
@@ -546,9 +544,11 @@ def test_full_length_trials_and_text_need_no_confirmation(typed):
 
 
 def test_a_stored_choice_is_reused_whoever_shared_its_budget(posbench):
-    command = ["run", "experiment=leaderboard", "scheme=mix,deltanet", "task=repeat", "--dry-run"]
-    out = posbench(*command, "--reuse", "published:leaderboard").out
-    assert "trial" not in out and "Confirming" not in out and "6 more are reused" in out
+    tuned = ["run", *TINY, "tune.own_keys=true", "tune.seeds=1", "tune.by=seen", "scheme=deltanet"]
+    posbench(*tuned, "--out", "alone")
+    out = posbench(*tuned, "scheme=deltanet,t5", "--reuse", "alone", "--dry-run").out
+    assert "trial of copy / t5" in out and "trial of copy / deltanet" not in out
+    assert "1 more are reused" in out
 
 
 def test_a_dry_run_shows_the_trials_and_their_cost(posbench, tmp_path):

@@ -65,6 +65,17 @@ def test_each_run_is_logged_offline_by_default(posbench, tmp_path, monkeypatch):
     assert (axes["copy/exact_match"], axes["copy/train_loss"]) == ("length", "step")
 
 
+def test_runs_on_two_files_are_named_by_the_files(posbench, tmp_path, server):
+    rows = [f"{n} {n + 1} {n + 2} {n + 3},{n}\n" for n in range(200)]
+    write(".", {"a.txt": "".join(rows) * 4, "b.txt": "".join(reversed(rows)) * 4})
+    grid = [*TINY, "task=text", "task.path=a.txt,b.txt", "scheme=rope"]
+    assert posbench("run", *grid, "--out", "out").status == posbench("sync", "out").status == 0
+    expected = {f"text path={name} / rope / seed 0" for name in ("a.txt", "b.txt")}
+    offline = [read_back("run", folder)[0] for folder in offline_runs(tmp_path / "out")]
+    assert {run["display_name"] for run in offline} == expected
+    assert {run["displayName"] for run in server.runs.values()} == expected
+
+
 def test_a_report_adds_one_run_with_its_tables_and_figures(posbench, sweep, monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "offline")
     for _ in range(2):

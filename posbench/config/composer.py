@@ -16,7 +16,7 @@ from posbench.config.catalog import CHOICES, Catalog
 from posbench.config.components import BASES, Component
 from posbench.config.experiments import Statements
 from posbench.config.hydra_internals import Choices, Loader
-from posbench.config.precedence import Layer
+from posbench.config.precedence import ConfigLayer
 from posbench.config.source import Source
 from posbench.config.yaml_files import Values
 from posbench.errors import BadInput, choose
@@ -34,7 +34,7 @@ _parsed = cache(overrides.parse)
 class Experiment:
     """With the ones that it extends and the primary config. It may be just the latter."""
 
-    layers: list[Layer]  # in their order of precedence
+    layers: list[ConfigLayer]  # in their order of precedence
     statements: Statements
     chosen: Choices  # the override that chose it, if one did
     files: Choices  # each group's file, unless an axis chooses another
@@ -131,10 +131,10 @@ class Composer:
             )
         return bare
 
-    def recipe(self, task: str, values: Values) -> Layer:
+    def recipe(self, task: str, values: Values) -> ConfigLayer:
         """The settings that a task's file gives for learning it."""
         if "recipe" not in values or "recipe" in self.bare("task", task, values).defaults:
-            return Layer()
+            return ConfigLayer()
         path = self.catalog.path(f"task/{task}")
         try:
             axes = experiments.for_task(dict(values), "recipe", self.catalog, f"task/{task}")
@@ -145,7 +145,7 @@ class Composer:
                 raise BadInput(
                     f"{path}: a recipe sets keys of model, train and eval, not {axis.key}."
                 )
-        return Layer(axes)
+        return ConfigLayer(axes)
 
     def _candidates(self, scheme: str) -> Values:
         """From the scheme's own file, so that one that extends `rope` keeps the base it sets."""

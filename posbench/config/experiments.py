@@ -7,7 +7,7 @@ from posbench.config import overrides
 from posbench.config.catalog import Catalog
 from posbench.config.claims import Claim, PaperRanking, Reference
 from posbench.config.overrides import TOP_LEVEL, Axis
-from posbench.config.precedence import Layer
+from posbench.config.precedence import ConfigLayer
 from posbench.config.yaml_files import Values
 from posbench.errors import BadInput, choose
 from posbench.records import Question
@@ -108,9 +108,9 @@ def _per_task(tasks: Values, catalog: Catalog, origin: str) -> dict[str, list[Ax
     return found
 
 
-def split(values: Values, catalog: Catalog, origin: str) -> tuple[Values, Layer, Statements]:
+def split(values: Values, catalog: Catalog, origin: str) -> tuple[Values, ConfigLayer, Statements]:
     """The values for Hydra to merge, the file as a layer of precedence, and what it states."""
-    values, layer = dict(values), Layer(is_primary=not origin.startswith("experiment"))
+    values, layer = dict(values), ConfigLayer(is_primary=not origin.startswith("experiment"))
     values.pop("description", None)
     statements = _statements(values)
     layer.per_task = _per_task(dict(_take(values, "per_task", dict)), catalog, origin)

@@ -13,7 +13,7 @@ from posbench.config.hydra_internals import Choices
 from posbench.config.keys import Keys
 from posbench.config.overrides import MAX_RUNS, Axis
 from posbench.config.point import Point
-from posbench.config.precedence import Grid, Layer
+from posbench.config.precedence import ConfigLayer, Grid
 from posbench.config.request import Request
 from posbench.config.settings import SweepSettings
 from posbench.errors import BadInput
@@ -39,7 +39,7 @@ def _choosing(axes: dict[str, Axis]) -> list[Axis]:
     return [axis for axis in (dict.fromkeys(CHOICES) | axes).values() if axis and axis.chooses]
 
 
-def _choices(experiment: Experiment, layers: list[Layer], grid: Grid) -> Iterator[Choices]:
+def _choices(experiment: Experiment, layers: list[ConfigLayer], grid: Grid) -> Iterator[Choices]:
     """Each combination of files. A task's own `per_task` may choose another file."""
     choosing = _choosing(precedence.winning_axes(layers, grid))
     _require_size(math.prod(len(axis.values) for axis in choosing))
@@ -66,7 +66,7 @@ def _set_by(axes: dict[str, Axis]) -> dict[str, int]:
 
 
 def _block(
-    composer: Composer, keys: Keys, layers: list[Layer], grid: Grid, choices: Choices
+    composer: Composer, keys: Keys, layers: list[ConfigLayer], grid: Grid, choices: Choices
 ) -> Block:
     composed, files = composer.compose(choices)
     chosen_files = {
@@ -88,7 +88,7 @@ def _block(
 def _blocks(request: Request, keys: Keys) -> list[Block]:
     blocks = []
     for experiment in request.experiments:
-        layers = [*experiment.layers, Layer(request.axes)]
+        layers = [*experiment.layers, ConfigLayer(request.axes)]
         for grid in precedence.grids_of(layers):
             for choices in _choices(experiment, layers, grid):
                 blocks.append(

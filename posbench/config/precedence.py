@@ -15,7 +15,7 @@ Grid = list[Axis]
 
 
 @dataclass
-class Layer:
+class ConfigLayer:
     """What one file, or the command line, sets."""
 
     values: list[Axis] = field(default_factory=list)
@@ -24,7 +24,7 @@ class Layer:
     is_primary: bool = False
 
 
-def grids_of(layers: Sequence[Layer]) -> list[Grid]:
+def grids_of(layers: Sequence[ConfigLayer]) -> list[Grid]:
     """Those of the last layer that has any. The sweep is their union."""
     return next((layer.grids for layer in reversed(layers) if layer.grids), [[]])
 
@@ -46,11 +46,11 @@ def grids_for(grids: Sequence[Grid], files: Mapping[str, str]) -> Sequence[Grid]
 
 
 def winning_axes(
-    layers: Sequence[Layer],
+    layers: Sequence[ConfigLayer],
     grid: Grid,
     task: str | None = None,
     chosen_files: Mapping[str, Values] | None = None,
-    recipe: Layer | None = None,
+    recipe: ConfigLayer | None = None,
 ) -> dict[str, Axis]:
     """For each key, in lower case, the axis that sets it last.
 
@@ -58,7 +58,7 @@ def winning_axes(
     As in Hydra, the primary config's values still lie over that file.
     """
     winners: dict[str, Axis] = {}
-    layers = [recipe or Layer(), *layers]
+    layers = [recipe or ConfigLayer(), *layers]
     for number, layer in enumerate(layers):
         own_grid = grid if any(grid is each for each in layer.grids) else []
         for axis in (*layer.values, *layer.per_task.get(task or "", []), *own_grid):

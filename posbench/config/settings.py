@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from posbench.config.components import Component
 from posbench.errors import BadInput
+from posbench.records import flat
 from posbench.records.earlier import without_earlier_values
 from posbench.validation import (
     MAX_WEIGHTS,
@@ -147,6 +148,11 @@ class EvalSettings(Settings):
         return self.model_dump(mode="json")
 
 
+def _distinct_in_order(values: list[Any]) -> list[Any]:
+    distinct = [value for place, value in enumerate(values) if value not in values[:place]]
+    return sorted(distinct, key=flat.in_order)
+
+
 class TuneSettings(Settings):
     lr: list[Positive] | None
     scheme: dict[str, Any] | None
@@ -161,17 +167,20 @@ class TuneSettings(Settings):
     def _in_one_spelling(cls, tasks: list[str] | None) -> list[str] | None:
         return tasks and sorted({task.lower() for task in tasks})
 
+    def _lists(self) -> dict[str, Any]:
+        lists = {f"scheme.{key}".lower(): values for key, values in (self.scheme or {}).items()}
+        return lists if self.lr is None else {"train.lr": self.lr} | lists
+
     @property
     def grid(self) -> dict[str, list[Any]]:
-        """The candidates, by the dotted setting that they are for."""
-        grid = {f"scheme.{key}".lower(): values for key, values in (self.scheme or {}).items()}
-        return grid if self.lr is None else {"train.lr": self.lr} | grid
+        """The values to try, by dotted setting. Two spellings of a list give the same."""
+        return {key: _distinct_in_order(values) for key, values in self._lists().items()}
 
     @model_validator(mode="after")
     def _leaves_a_choice(self) -> Self:
         if self.scheme == {}:
             raise BadInput("tune.scheme is empty. Write it like 'tune.scheme={gain:[0.25,1,8]}'.")
-        for key, values in self.grid.items():
+        for key, values in self._lists().items():
             if not isinstance(values, list) or all(value == values[0] for value in values):
                 raise BadInput(
                     f"tune.{key.removeprefix('train.')} needs two different values or more, in "

@@ -14,7 +14,7 @@ from posbench.config import experiments, overrides, yaml_files
 from posbench.config.catalog import CHOICES, GROUPS, Catalog
 from posbench.config.experiments import Statements
 from posbench.config.overrides import Axis
-from posbench.config.precedence import Layer
+from posbench.config.precedence import ConfigLayer
 from posbench.config.yaml_files import Values
 from posbench.errors import BadInput
 from posbench.records.about import BUILT_IN
@@ -31,7 +31,7 @@ class Source(ConfigSource):
         super().__init__("posbench", "posbench://")
         self.catalog = catalog
         # Of each experiment and primary config that has been read:
-        self.layers: dict[str, Layer] = {}
+        self.layers: dict[str, ConfigLayer] = {}
         self.statements: dict[str, Statements] = {}
         self.latest = catalog.primary  # the file to name in an error of Hydra's
         # Whether each group's values are known to follow from that group's file alone.

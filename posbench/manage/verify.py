@@ -109,7 +109,7 @@ def _job(plan: Plan, stored: list[Result], moved: Values) -> Job:
     job = rebuild.untrained(run, plan.folder, moved, plan.checker)
     wanted = (EvalSettings.parse(evaluation.settings, "eval") for _, evaluation in stored)
     job.evaluations = [plan.checker.evaluation(job, each) for each in wanted]
-    plan.require_memory(job)
+    plan.maker.require_memory(job)
     return job
 
 
@@ -136,7 +136,7 @@ def _train_again(
     jobs = {}
     for run, own in stored.items():
         names = (own[0][0].settings[group]["_name_"] for group in ("scheme", "task"))
-        with plan.skipping(" on ".join(names)):
+        with plan.skipped.if_not_applicable(" on ".join(names)):
             jobs[run] = _job(plan, own, options.moved)
     sampled = {run: job for run, job in jobs.items() if run in sample}
     if not sampled:

@@ -40,10 +40,8 @@ def _columns(console: Console, columns: list[tuple[str, ...]]) -> None:
 
 
 def _examples(run: Job, task: Task, settings: ShowSettings, console: Console) -> None:
-    names, test_set = (
-        task.names,
-        choose("eval.test_set", run.evaluations[0].test_set, task.test_sets),
-    )
+    names = task.names
+    test_set = choose("eval.test_set", run.evaluations[0].test_set, task.test_sets)
     ids = run.settings.positions.build(task)
     short = [n for n in task.train_lengths if n <= 3][-1:]
     for length in [settings.length] if settings.length else sorted({*short, task.train_length}):

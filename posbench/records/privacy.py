@@ -55,20 +55,24 @@ def _line_without_paths(line: str) -> str:
     return kept + line
 
 
+def _without_home(text: str) -> str:
+    home = Path.home()
+    if home == home.parent:
+        return text
+    return re.sub(rf"(?<![\w.]){re.escape(str(home))}(?![\w.-])", "~", text)
+
+
 def without_paths(text: str) -> str:
     """Paths in the working folder become relative, and any other keeps only its last name."""
-    home, working = Path.home(), Path.cwd()
-    if working not in home.parents:
+    working = Path.cwd()
+    if working not in Path.home().parents:
         text = re.sub(rf"(?<![\w.]){re.escape(f'{working}{os.sep}')}", "", text)
-    if home != home.parent:
-        text = re.sub(rf"(?<![\w.]){re.escape(str(home))}(?![\w.-])", "~", text)
-    return "\n".join(map(_line_without_paths, text.split("\n")))
+    return "\n".join(map(_line_without_paths, _without_home(text).split("\n")))
 
 
 def _holds_private_path(line: str) -> bool:
     """One into a home folder, or one that exists here. Hydra's `/experiment/smoke` is neither."""
-    home = Path.home()
-    if home != home.parent and re.search(rf"(?<![\w.]){re.escape(str(home))}(?![\w.-])", line):
+    if _without_home(line) != line:
         return True
     paths = [path for path in ABSOLUTE.findall(line) if not path.startswith(SYSTEM)]
     return any(HOMES.match(path) or os.path.exists(path) for path in paths)  # noqa: PTH110

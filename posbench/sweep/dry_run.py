@@ -56,10 +56,6 @@ def _fits_this_machine(plan: Plan, job: Job) -> bool:
 
 
 def _time_in_words(plan: Plan, pending: list[Job], workers: int | None) -> str:
-    if plan.settings.launcher.kind == "slurm":
-        elsewhere = "the cluster"
-    else:
-        elsewhere = "a GPU" if resources.uses_gpus(plan.settings) else None
     if not all(_fits_this_machine(plan, job) for job in pending):
         return "The time is not known: the runs are too large to time in this machine's memory."
     cores = min(workers or resources.cores(), resources.cores(), len(pending))
@@ -68,8 +64,10 @@ def _time_in_words(plan: Plan, pending: list[Job], workers: int | None) -> str:
     except timing.NotTimed as reason:
         return f"The time is not known: {reason}."
     here = f"{duration} on {cores} CPU {'core' if cores == 1 else 'cores'} of this machine"
-    if elsewhere:
-        return f"The time on {elsewhere} is not known. It would be {here}."
+    if plan.settings.launcher.kind == "slurm":
+        return f"The time on the cluster is not known. It would be {here}."
+    if resources.uses_gpus(plan.settings):
+        return f"The time on a GPU is not known. It would be {here}."
     return f"That takes {here}."
 
 
@@ -85,8 +83,7 @@ def show(plan: Plan, workers: int | None, console: Console) -> None:
         summary.say_tuning(plan, console)
     summary.say_runs(plan, len(set(plan.jobs) - done), console)
 
-    pending = [job for job in ready if job not in done]
-    if plan.waiting:
-        pending += [job for job in plan.fewest_confirmations() if not job.is_done()] + plan.waiting
+    later = plan.fewest_confirmations() + plan.waiting if plan.waiting else []
+    pending = {job.folder: job for job in ready + later if job not in done and not job.is_done()}
     if pending:
-        say(console, _time_in_words(plan, pending, workers), "bold")
+        say(console, _time_in_words(plan, list(pending.values()), workers), "bold")

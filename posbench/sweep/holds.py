@@ -62,6 +62,12 @@ def slurm_queue() -> set[str] | None:
     return None if answer.returncode else set(answer.stdout.split())
 
 
+def required_slurm_queue() -> set[str]:
+    if (queue := slurm_queue()) is None:
+        raise BadInput("squeue failed, so it is not known which runs are queued. Try again.")
+    return queue
+
+
 def slurm_job(run_folder: Path) -> str | None:
     path = run_folder / SLURM_JOB
     return path.read_text() if path.exists() else None
@@ -73,9 +79,7 @@ def queued(results: Results, entries: Sequence[Entry]) -> set[str]:
     jobs = {job for folder in folders if folder and (job := slurm_job(folder))}
     if not jobs or not shutil.which("squeue"):
         return set()
-    if (queue := slurm_queue()) is None:
-        raise BadInput("squeue failed, so it is not known which runs are queued. Try again.")
-    return jobs & queue
+    return jobs & required_slurm_queue()
 
 
 def held(folder: Path, results: Results, entries: Sequence[Entry]) -> list[Entry]:

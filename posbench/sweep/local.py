@@ -87,7 +87,7 @@ def _memory(jobs: list[Job]) -> float:
     return max(together, jobs[0].memory) + resources.WORKER_BYTES
 
 
-class Pool:
+class Workers:
     def __init__(
         self,
         slots: list[str],

@@ -22,7 +22,7 @@ LENGTHS = ("train_length", "min_length")
 MAY_CHANGE = ("task.train_length", "task.min_length", flat.DATA, "task._files_", "model.dropout")
 
 
-class Candidate(NamedTuple):
+class StoredRun(NamedTuple):
     settings: Flat
     run: records.Run
     folder: Path
@@ -68,10 +68,10 @@ def _inherited_training(
 class Parents:
     def __init__(self, checker: Checker, out: Path) -> None:
         self.checker, self.out = checker, out
-        self._candidates = cache(self._load)
+        self._runs_in = cache(self._load)
         self._known_to_load: set[str] = set()  # the settings whose parent's weights fit
 
-    def _load(self, folder: str) -> list[Candidate]:
+    def _load(self, folder: str) -> list[StoredRun]:
         place = Path(folder).expanduser()
         if not place.exists():
             raise BadInput(
@@ -83,11 +83,11 @@ class Parents:
         except BadInput as error:
             raise BadInput(f"train.from: {error}") from None
         return [
-            Candidate(flat.flatten(run.settings), run, found.folders[identity])
+            StoredRun(flat.flatten(run.settings), run, found.folders[identity])
             for identity, run in found.runs.items()
         ]
 
-    def _find(self, settings: RunSettings, folder: str) -> Candidate:
+    def _find(self, settings: RunSettings, folder: str) -> StoredRun:
         asked = settings.train.parent or {}
         wanted = {"task": settings.task.name, "seed": settings.seed}
         selector = asked | wanted
@@ -95,7 +95,7 @@ class Parents:
         if Path(folder).expanduser().resolve() == self.out.resolve():
             selector.setdefault("train.from", None)
         what = " ".join(f"{key}={format_value(value)}" for key, value in (wanted | asked).items())
-        found = [c for c in self._candidates(folder) if flat.matches(c.settings, selector)]
+        found = [each for each in self._runs_in(folder) if flat.matches(each.settings, selector)]
         if not found:
             raise BadInput(f"train.from={folder} has no finished run with {what}.")
         own = flat.flatten(settings.stored())

@@ -1,10 +1,7 @@
 """From a grid to jobs: checked, merged where they are the same run, and labelled."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 from rich.console import Console
@@ -13,14 +10,13 @@ from posbench import records
 from posbench.analysis import variants
 from posbench.analysis.variants import Key
 from posbench.config import grid, plugins
-from posbench.config.point import Point
 from posbench.config.request import Request
 from posbench.config.settings import SweepSettings
-from posbench.errors import BadInput, NotApplicable, unknown
-from posbench.records import TRIALS, flat, published, results
-from posbench.sweep import memory, resources, tuning
+from posbench.errors import BadInput, unknown
+from posbench.records import flat, published, results
+from posbench.sweep import tuning
 from posbench.sweep.checks import Checker
-from posbench.sweep.parents import Parents
+from posbench.sweep.jobs import JobMaker, Skipped
 from posbench.sweep.reuse import Elsewhere
 from posbench.sweep.search import Search
 from posbench.terminal import say
@@ -65,8 +61,8 @@ class Plan:
         self.points = grid.expand(request)
         self.settings = SweepSettings.parse({k: self.points[0].typed(k) for k in grid.UNSWEPT})
         self.checker = Checker(request.composer)
-        self.parents = Parents(self.checker, folder)
-        self.skipped: dict[str, dict[str, None]] = defaultdict(dict)  # what, by reason
+        self.skipped = Skipped()
+        self.maker = JobMaker(self.checker, folder, self.settings, self.skipped)
         self.untuned: list[Job] = []
         self.searches: list[Search] = []
         self.trials: list[Job] = []
@@ -80,12 +76,11 @@ class Plan:
 
     def _check_extensions(self) -> None:
         """Only now that the schemes are built is it known which names they have."""
-        inherited = {job.settings.train.extension for job in self.untuned}
         for section in ("train", "eval"):
             given = [self.checker.typed(point, section) for point in self.points]
-            names = {each.extension for each in given} | (
-                inherited if section == "train" else set()
-            )
+            names = {each.extension for each in given}
+            if section == "train":  # a continued run may inherit its parent's
+                names |= {job.settings.train.extension for job in self.untuned}
             if strange := sorted(names - self.checker.extensions):
                 raise unknown(f"{section}.extension", strange[0], self.checker.extensions)
             if any(each.scale for each in given) and names == {"none"}:
@@ -93,50 +88,15 @@ class Plan:
                     f"{section}.scale has no effect without {section}.extension, such as yarn."
                 )
 
-    @contextmanager
-    def skipping(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except NotApplicable as reason:
-            self.skipped[str(reason)][what] = None
-
     def say_skipped(self, console: Console) -> None:
         for reason, skipped in self.skipped.items():
             say(console, f"Skipped {', '.join(skipped)}: {reason}", "yellow")
         for advice in self.checker.advice:
             say(console, advice, "yellow")
 
-    @cached_property
-    def _room(self) -> float:
-        return resources.memory(self.settings)
-
-    def require_memory(self, job: Job) -> None:
-        memory.require(job, self.checker.task(job.settings.task), self._room)
-
-    def job_for(self, point: Point, is_trial: bool = False, to_score: bool = True) -> Job | None:
-        """None for a point that does not apply."""
-        settings, wanted = self.checker.settings(point), self.checker.typed(point, "eval")
-        if is_trial:
-            task = settings.task.model_copy(update={"is_trial": True})
-            settings = settings.model_copy(update={"task": task})
-        name = settings.positions.name
-        ids = "" if name == "sequential" else f" with {name} ids"
-        with self.skipping(f"{settings.scheme.name}{ids} on {settings.task.name}"):
-            folder = self.folder / TRIALS if is_trial else self.folder
-            job = self.parents.job(settings, point.stated, folder)
-            if not to_score:
-                job.evaluations = [wanted]
-                return job
-            evaluation = self.checker.evaluation(job, wanted)
-            job.histories = [evaluation] if evaluation.every else []
-            job.evaluations = [evaluation.model_copy(update={"every": None})]
-            self.require_memory(job)
-            return job
-        return None
-
     def subjects(self, console: Console) -> list[tuple[Job, Key, Key]]:
         """Each run with its task setting and variant, for commands that train nothing."""
-        jobs = [job for point in self.points if (job := self.job_for(point, to_score=False))]
+        jobs = [job for point in self.points if (job := self.maker.for_preview(point))]
         self.finish(jobs).say_skipped(console)
         keys = variants.keys_of(list(map(_named_row, jobs)))
         return [(job, *pair) for job, pair in zip(jobs, keys, strict=True)]
@@ -147,8 +107,8 @@ class Plan:
         if not untuned and not searches:
             reason = next(iter(self.skipped), "no run matches")
             raise BadInput(f"Nothing to run: {reason}{'' if reason.endswith('?') else '.'}")
-        for search in searches if self.elsewhere.searches else []:
-            search.earlier = self.elsewhere.search(search.reported(0), search.trials())
+        for search in searches:
+            search.earlier = self.elsewhere.outcome(search)
         candidates = [
             each for search in searches if not search.earlier for each in search.candidates
         ]
@@ -221,15 +181,10 @@ def _check_claims(request: Request, job: Job) -> None:
 @plugins.no_exit()
 def make(request: Request, folder: Path, reuse: Sequence[Path] = ()) -> Plan:
     plan = Plan(request, folder, reuse)
-    tunes = [tuning.settings_of(point, plan.checker) for point in plan.points]
-    tuning.check(request, plan.points, tunes)
-    untuned = [
-        job
-        for point, tune in zip(plan.points, tunes, strict=True)
-        if not tuning.grid_of(point, tune) and (job := plan.job_for(point))
-    ]
-    searches = tuning.searches(request, plan.points, tunes, plan.job_for, plan.checker)
-    plan.finish(_merged(untuned), searches)
+    tunings = [tuning.of(point, plan.checker) for point in plan.points]
+    tuning.require_all_used(request, tunings)
+    untuned = [plan.maker.reported(each.point) for each in tunings if not each.grid]
+    plan.finish(_merged(filter(None, untuned)), tuning.searches(request, tunings, plan.maker))
     for planned in plan.planned[:1]:
         _check_claims(request, planned.job)
     return plan

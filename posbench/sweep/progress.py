@@ -30,6 +30,12 @@ def _outcome(job: Job) -> str:
     return ", ".join(scores).replace("_", " ") or "out of range"
 
 
+def announce(dashboard: Dashboard, jobs: list[Job]) -> None:
+    tasks = {job.settings.task for job in jobs}
+    file_names = {task.data: task.file_names for task in tasks if task.data}
+    dashboard.expect([pair for job in jobs for pair in job.expected()], file_names)
+
+
 def log(dashboard: Dashboard, kind: str, job: Job, value: Any) -> None:
     """A worker's event. Only an online run streams; an offline one is written when it ends."""
     if kind == "done":

@@ -86,7 +86,7 @@ def _require_only_eval_keys(request: Request, axes: list[Axis]) -> None:
 
 
 def _has_attention(plan: Plan, job: Job, what: str) -> bool:
-    with plan.skipping(f"the attention of {what}"):
+    with plan.skipped.if_not_applicable(f"the attention of {what}"):
         if not job.setup.layers or job.settings.scheme.build(job.setup).is_recurrent:
             raise NotApplicable("a recurrence has no attention weights")
         return True
@@ -105,23 +105,24 @@ def make(request: Request, folder: Path, attention: bool) -> Plan:
     own = _own_evaluations(found)
     superseded = {entry.run for entry in found.entries} - own.keys()
     for problem in found.problems:
-        plan.skipped[problem.rstrip(".")]["one record"] = None
+        plan.skipped.add(problem.rstrip("."), "one record")
     for identity, run in found.runs.items():
         names = {group: run.settings[group]["_name_"] for group in BASES}
         is_chosen = all((run.settings | names)[axis.key] in axis.values for axis in filters)
         is_reference = attention and names["scheme"] == "nope"
         if identity in superseded or not (is_chosen or is_reference):
             continue
-        with plan.skipping(what := f"{names['scheme']} on {names['task']}"):
+        what = f"{names['scheme']} on {names['task']}"
+        with plan.skipped.if_not_applicable(what):
             job = rebuild.job(run, found.folders[identity], moved, plan.checker)
             job.attention = attention and run.status == "ok" and _has_attention(plan, job, what)
             if is_reference and job.attention:
                 nope.append(replace(job))
             for values, point in product(own.get(identity, [{}]), plan.points if is_chosen else []):
-                with plan.skipping(what):
+                with plan.skipped.if_not_applicable(what):
                     evaluation = _evaluation(plan.checker, job, values, point)
                     job.evaluations = list(dict.fromkeys([*job.evaluations, evaluation]))
-            plan.require_memory(job)
+            plan.maker.require_memory(job)
             if job.evaluations:
                 jobs.append(job)
     for job in jobs:

@@ -1,10 +1,9 @@
 """`--reuse`: taking tuning's choices and finished runs from other results."""
 
-from collections.abc import Sequence
-
 from posbench import records
 from posbench.records import flat, outdated
 from posbench.records.results import Results
+from posbench.sweep.search import Search
 from posbench.sweep.trials import FIRST_SEED
 from posbench.training.job import Job
 
@@ -18,12 +17,15 @@ class Elsewhere:
             if result and not outdated.of_run(result[0]) and not outdated.of_evaluation(*result):
                 self.finished.add((records.digest(entry.training), entry.run, entry.evaluation))
 
-    def search(self, reported: Sequence[Job], trials: Sequence[Job]) -> records.Search | None:
-        """The outcome of the same trials, if they chose for any of these runs.
+    def outcome(self, search: Search) -> records.Search | None:
+        """That of the same trials, if they chose for any of its reported runs.
 
         The first seed's trials tell, since the number of seeds follows from the other schemes.
         """
-        wanted = {job.identity for job in trials if job.settings.seed == FIRST_SEED}
+        if not self.searches:
+            return None
+        wanted = {job.identity for job in search.trials() if job.settings.seed == FIRST_SEED}
+        reported = search.reported(chosen=0)
         for found in filter(None, (self.searches.get(_training(job)) for job in reported)):
             stored = [trial for each in found.candidates for trial in each.trials]
             if {trial.run for trial in stored if trial.seed == FIRST_SEED} == wanted:

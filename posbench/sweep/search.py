@@ -1,11 +1,13 @@
-"""A search: the candidates for one choice, their runs, and what those come to.
+"""A search: the candidates for one choice, their jobs, and what those come to.
 
 Every candidate has its trials. The best of them is then confirmed at the full training length,
-and so is each next one in turn, until one learns there.
+and so is each next one in turn, until one learns there. `analysis/choice.py` has the rule for
+"best", and `trials.py` the settings of a trial and of a confirmation.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -20,18 +22,29 @@ from posbench.records import flat
 from posbench.records.earlier import without_earlier_values
 from posbench.records.flat import TUNED, Flat, format_value
 from posbench.sweep import trials
-from posbench.sweep.checks import Checker
+from posbench.sweep.jobs import JobMaker
 from posbench.sweep.trials import FIRST_SEED
 from posbench.training.job import Job
 
-Grid = dict[str, list[Any]]
-# Takes a point and whether it is one of tuning's. None is for one that does not apply.
-JobFor = Callable[[Point, bool], Job | None]
+TunedGrid = dict[str, list[Any]]  # the values to try, by dotted setting
+
+
+def grid_marks(grid: TunedGrid, tune: TuneSettings) -> dict[str, str]:
+    """For each tuned setting, its values and how they are tried: tuned(1,8,seeds:1)."""
+    but_for_grid = tune.model_dump(exclude={"lr", "scheme", "own_keys"})
+    unusual = without_earlier_values("tune", but_for_grid)
+    method = "".join(f",{key}:{format_value(value)}" for key, value in unusual.items())
+    return {
+        key: f"{TUNED}({','.join(map(format_value, values))}{method})"
+        for key, values in grid.items()
+    }
 
 
 @dataclass
-class Candidate:
-    values: Values
+class CandidateJobs:
+    """What is run for one candidate. `records.Candidate` holds what came of it."""
+
+    values: Values  # one for each setting of the grid
     example: Job  # one of the reported runs, should it be chosen
     trial_points: list[Point] = field(default_factory=list)  # one for each task
     confirmations: list[Job] = field(default_factory=list)  # likewise, if it needs any
@@ -63,76 +76,70 @@ class Search:
     """For one variant on one task, or with `tune.tasks`, on all its tasks."""
 
     def __init__(
-        self,
-        grid: Grid,
-        tune: TuneSettings,
-        points: list[Point],
-        tried_on: list[Point],
-        job_for: JobFor,
-        checker: Checker,
+        self, grid: TunedGrid, tune: TuneSettings, tried_on: list[Point], maker: JobMaker
     ) -> None:
-        """`points` are the reported runs'. `tried_on` has one for each task of the trials."""
-        self.grid, self.tune, self.points, self.tried_on = grid, tune, points, tried_on
-        self.job_for, self.checker = job_for, checker
-        task = checker.task(checker.settings(tried_on[0]).task)
+        """`tried_on` has a point for each task of the trials."""
+        self.grid, self.tune, self.tried_on, self.maker = grid, tune, tried_on, maker
+        task = maker.checker.task(maker.checker.settings(tried_on[0]).task)
         self.by = trials.chooses_by(task, tune)
-        unseen = "unseen" if task.scored_by == "exact_match" else "unseen_loss"
-        self.metric = "seen_loss" if self.by == "seen" else unseen
-        self.candidates = self._candidates()
-        self.seeds = range(0)  # the trials', once `spend` has been told the budget
-        self.earlier: records.Search | None = None  # its outcome, if other results hold that
+        self.metric = trials.metric(task, tune)
+        self.points: list[Point] = []  # the reported runs that take its choice
+        self.seeds = range(0)  # the trials'
+        self.earlier: records.Search | None = None  # its outcome, if `--reuse` found one
 
-    def _tuning_job(self, point: Point) -> Job | None:
-        try:
-            return self.job_for(point, True)
-        except BadInput as error:
-            raise BadInput(f"In the trials for tuning: {error}") from None
-
-    def _candidate(self, values: Values) -> Candidate | None:
-        """None if these values apply to none of the reported runs."""
+    def _example(self, values: Values) -> Job | None:
         first_seed = self.points[0].values["seed"]
-        one_seed = (point for point in self.points if point.values["seed"] == first_seed)
-        reported = (self.job_for(point.with_values(values), False) for point in one_seed)
-        if not (example := next(filter(None, reported), None)):
-            return None
-        candidate = Candidate(values, example)
-        for point in (each.with_values(values) for each in self.tried_on):
-            run = self.checker.settings(point)
-            task = self.checker.task(run.task)
-            trial = point.with_values(trials.trial(run.task.name, task, run.train, self.tune))
-            if not self._tuning_job(trial):
-                continue
-            if trials.needs_confirming(task, self.tune):
-                if not (job := self._tuning_job(point.with_values(trials.confirmation(task)))):
-                    continue
-                candidate.confirmations.append(job)
-            candidate.trial_points.append(trial)
-        return candidate if candidate.trial_points else None
+        for point in self.points:
+            is_first_seed = point.values["seed"] == first_seed
+            if is_first_seed and (job := self.maker.reported(point.with_values(values))):
+                return job
+        return None
 
-    def _candidates(self) -> list[Candidate]:
-        """One that applies to fewer tasks than the others cannot be compared with them."""
-        combinations = (
-            dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values())
-        )
-        found = list(filter(None, map(self._candidate, combinations)))
-        tasks = max((len(each.trial_points) for each in found), default=0)
-        return [each for each in found if len(each.trial_points) == tasks]
+    def _try_on(self, point: Point, candidate: CandidateJobs) -> None:
+        """Give it a trial and a confirmation on this point's task, if both apply."""
+        point = point.with_values(candidate.values)
+        run = self.maker.checker.settings(point)
+        task = self.maker.checker.task(run.task)
+        trial = point.with_values(trials.trial_values(run, task, self.tune))
+        if not self.maker.for_tuning(trial):
+            return
+        if trials.needs_confirming(task, self.tune):
+            at_full_length = point.with_values(trials.confirmation_values(task))
+            if not (confirmation := self.maker.for_tuning(at_full_length)):
+                return
+            candidate.confirmations.append(confirmation)
+        candidate.trial_points.append(trial)
 
-    def spend(self, budget: int) -> None:
-        """Make this many trials on each task, with the same seeds for every candidate."""
-        self.seeds = range(FIRST_SEED, FIRST_SEED + budget // len(self.candidates))
+    @cached_property
+    def candidates(self) -> list[CandidateJobs]:
+        """Those that apply to a reported run. It is first read once `points` is whole."""
+        found = []
+        for combination in product(*self.grid.values()):
+            values = dict(zip(self.grid, combination, strict=True))
+            if example := self._example(values):
+                found.append(candidate := CandidateJobs(values, example))
+                for point in self.tried_on:
+                    self._try_on(point, candidate)
+        # One that is tried on fewer tasks than the others cannot be compared with them.
+        most_tasks = max((len(each.trial_points) for each in found), default=0)
+        return [each for each in found if most_tasks and len(each.trial_points) == most_tasks]
+
+    def add_trials(self, seeds: int) -> None:
+        """Every candidate gets the same seeds on each task."""
+        self.seeds = range(FIRST_SEED, FIRST_SEED + seeds)
         for candidate in self.candidates:
             for point, seed in product(candidate.trial_points, self.seeds):
-                if job := self._tuning_job(point.with_values({"seed": seed})):
+                if job := self.maker.for_tuning(point.with_values({"seed": seed})):
                     candidate.trials.append(job)
 
     def trials(self) -> list[Job]:
         return [job for candidate in self.candidates for job in candidate.trials]
 
     def reported(self, chosen: int) -> list[Job]:
+        """The reported runs, with the values of the candidate at this place."""
         marks, values = self._marks(), self.candidates[chosen].values
         points = (point.with_values(values) for point in self.points)
-        jobs = [job for point in points if (job := self.job_for(point, False))]
+        jobs = [job for point in points if (job := self.maker.reported(point))]
         for job in jobs:
             job.tuned = marks
             if job.settings.seed in self.seeds or (job.settings.train.data_seed or 0) in self.seeds:
@@ -141,10 +148,13 @@ class Search:
         return jobs
 
     def _marks(self) -> Flat:
-        """A tuned value belongs to the protocol, so variants are keyed by its grid instead."""
+        """What a reported run's entry holds in place of each setting that depends on the choice.
+
+        So runs that were tuned in the same way are one variant, whatever was chosen on each task.
+        """
         rows = [flat.flatten(each.example.stored) for each in self.candidates]
-        following = flat.differing(rows, [0] * len(rows), flat.all_keys(rows))
-        marks: Flat = dict.fromkeys(following, TUNED)
+        depending = flat.differing(rows, [0] * len(rows), flat.all_keys(rows))
+        marks: Flat = dict.fromkeys(depending, TUNED)
         marks |= grid_marks(self.grid, self.tune)
         if len({each.example.rotated for each in self.candidates}) > 1:
             marks["rotated"] = None
@@ -185,11 +195,3 @@ class Search:
             chosen=chosen,
             why=why,
         )
-
-
-def grid_marks(grid: Grid, tune: TuneSettings) -> dict[str, str]:
-    """For each tuned setting, its candidates and how they are tried: tuned(1,8,seeds:1)."""
-    but_for_grid = tune.model_dump(exclude={"lr", "scheme", "own_keys"})
-    unusual = without_earlier_values("tune", but_for_grid)
-    method = "".join(f",{key}:{format_value(value)}" for key, value in unusual.items())
-    return {key: f"{TUNED}({format_value(values)[1:-1]}{method})" for key, values in grid.items()}

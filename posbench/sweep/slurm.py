@@ -23,7 +23,7 @@ from posbench import records, terminal
 from posbench.config.settings import SlurmSettings, SweepSettings
 from posbench.errors import BadInput
 from posbench.sweep import holds, order, resources, worker
-from posbench.sweep.progress import Progress, log
+from posbench.sweep.progress import Progress, announce, log
 from posbench.tracking.dashboard import Dashboard
 from posbench.training.job import Job
 from posbench.training.run import Stopped, Watcher
@@ -79,7 +79,7 @@ class ArrayTask:
     def __call__(self) -> None:
         sys.path += [entry for entry in self.path if entry not in sys.path]
         with Dashboard(self.folder, self.settings.wandb, terminal.stderr()) as dashboard:
-            dashboard.expect([pair for job in self.jobs for pair in job.expected()])
+            announce(dashboard, self.jobs)
             watcher, caught = _LogWatcher(dashboard), []
             watcher.fail_fast = self.fail_fast
 
@@ -220,8 +220,7 @@ def run(
     folder: Path, sweep: SweepSettings, settings: SlurmSettings, progress: Progress, fail_fast: bool
 ) -> None:
     with FileLock(folder / ".submit.lock"):
-        if (queue := holds.slurm_queue()) is None:
-            raise BadInput("squeue failed, so it is not known which runs are queued. Try again.")
+        queue = holds.required_slurm_queue()
         new = [
             job
             for job in progress.jobs

@@ -106,11 +106,10 @@ def _check_plug_ins(jobs: list[Job], watcher: Watcher) -> None:
         raise BadInput(f"it fails `posbench check`: {'; '.join(found.values())}")
     if found:
         watcher.send("faulty", jobs[0], found)
+    task_accounts_for_files = settings.task.source and settings.task.data
     for job in jobs:
         job.faults = found
-        if sources and not (
-            settings.task.source and settings.task.data
-        ):  # which accounts for its own files
+        if sources and not task_accounts_for_files:
             job.note_files_read(plugin_files.data_files(sources, read))
 
 

@@ -36,6 +36,7 @@ BY_LENGTH = {"length", "exact_match", "token_accuracy", "loss", "text_loss"}
 
 Message = dict[str, Any]
 Settings = dict[str, Any]
+FileNames = dict[str, flat.Flat]  # such as {"task.path": "a.csv"}, by the digest of a task's data
 
 
 def settings_for(results: Results, mode: str | None = None) -> WandbSettings:
@@ -50,6 +51,14 @@ def settings_for(results: Results, mode: str | None = None) -> WandbSettings:
     values["mode"] = mode or values["mode"]
     values |= {key: value for key in values if (value := os.environ.get(f"WANDB_{key.upper()}"))}
     return WandbSettings.parse(values, "wandb")
+
+
+def file_names_in(results: Results) -> FileNames:
+    return {e.settings[flat.DATA]: e.file_names for e in results.entries if e.file_names}
+
+
+def _with_file_names(rows: list[flat.Flat], file_names: FileNames) -> list[flat.Flat]:
+    return [row | file_names.get(row.get(flat.DATA, ""), {}) for row in rows]
 
 
 def _identity(settings: Settings, evaluation: Settings) -> str:
@@ -116,10 +125,11 @@ class Dashboard:
         if self.process and self.process.poll() is None:
             self.outbox.put(message)
 
-    def expect(self, pairs: Sequence[tuple[Settings, Settings]]) -> None:
+    def expect(self, pairs: Sequence[tuple[Settings, Settings]], file_names: FileNames) -> None:
         """Gives each (run, evaluation) its name, group and flat config."""
         rows = [flat.flatten(*pair) for pair in pairs if self.process]
-        for pair, row, label in zip(pairs, rows, variants.labels(rows), strict=False):
+        labels = variants.labels(_with_file_names(rows, file_names))
+        for pair, row, label in zip(pairs, rows, labels, strict=False):
             # From the settings, not the name, so that seeds added by a later sweep join the group.
             family = records.digest(row | {"seed": None})
             self.headers[_identity(*pair)] = _header(_identity(*pair), label, row, family)
@@ -144,7 +154,8 @@ class Dashboard:
     def replay_tuning(self, results: Results) -> None:
         """Each search is one W&B run, with a point for each candidate."""
         searches = results.searches()
-        named = variants.keys_of([row for row, _ in searches])
+        rows = [row for row, _ in searches]
+        named = variants.keys_of(_with_file_names(rows, file_names_in(results)))
         for (row, search), (task, variant) in zip(searches, named, strict=True):
             digest = records.digest(row)
             scores = [choice.score(each, search.metric) for each in search.candidates]

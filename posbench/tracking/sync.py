@@ -25,7 +25,8 @@ def sync(folder: Path, console: Console) -> bool:
     name = published.name_of(folder)
     folder = folder if folder.is_dir() else published.REPORTS / name
     with dashboard.Dashboard(folder, settings, console, or_offline=False) as board:
-        board.expect([(run.settings, each.settings) for run, each in scored])
+        pairs = [(run.settings, evaluation.settings) for run, evaluation in scored]
+        board.expect(pairs, dashboard.file_names_in(results))
         for run, evaluation in scored:
             board.replay(run, evaluation, results.steps(evaluation))
         board.replay_tuning(results)

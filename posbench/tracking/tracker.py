@@ -196,6 +196,16 @@ class Tracker:
         return {"link": saved.read_text()}
 
 
+ACTIONS = {
+    "stream": Tracker.stream,
+    "fail": Tracker.fail,
+    "finish": Tracker.finish,
+    "tuning": Tracker.tuning,
+    "report": Tracker.report,
+    "workspace": Tracker.workspace,
+}
+
+
 def workspace(entity: Any, project: str, message: Message) -> Any:
     """A line for each group of seeds, with their range as a band."""
     from wandb_workspaces import workspaces
@@ -251,7 +261,7 @@ def main() -> None:
         if "id" in message and message["id"] in skipped:
             continue
         try:
-            reply(getattr(tracker, message["do"])(message))
+            reply(ACTIONS[message["do"]](tracker, message))
         except Exception as error:  # the client's errors are many, and none may cost a result
             reason = str(error).partition("\n")[0] or type(error).__name__
             reply({"warning": f"{message['name']} is skipped: {reason}", "skipped": True})
