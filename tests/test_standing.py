@@ -112,8 +112,8 @@ def test_another_budget_or_test_and_assisted_ids_each_make_a_board():
     found = report_of(pairs).table("head_to_head")
     assert len(found) == 8 and list(found["board"].unique()) == [
         "algorithms (width=32)",
-        "algorithms (width=32 lengths=5)",
         "algorithms (width=99)",
+        "algorithms (width=32 lengths=5)",
         "algorithms (task-assisted, width=32)",
     ]
 

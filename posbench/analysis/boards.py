@@ -96,7 +96,7 @@ class Board:
     @cached_property
     def ranked_tasks(self) -> np.ndarray:
         """Which tasks most variants ran on, so that a new entrant changes nobody's mean."""
-        scored = [tuple(np.isfinite(own).any(axis=0)) for own in self.scores.values()]
+        scored = [tuple(np.isfinite(own).sum(axis=0) > 0) for own in self.scores.values()]
         counts = Counter(tasks for tasks in scored if any(tasks))
         nothing = (False,) * len(self.tasks)
         return np.array(max(counts, key=lambda each: (counts[each], sum(each)), default=nothing))
@@ -104,15 +104,21 @@ class Board:
     def mean(self, variant: Key) -> Estimate:
         """There is none for a variant that lacks a ranked task, since the rest might flatter it."""
         own = self.scores[variant][:, self.ranked_tasks]
-        if not np.isfinite(own).any(axis=0).all():
+        if not np.all(np.isfinite(own).any(axis=0)):
             return Estimate()
         return statistics.estimate(own, self.measure.bounds, self.weights(self.ranked_tasks))
+
+
+def _place(role: str, is_assisted: bool, protocol: str) -> tuple[str, bool, int, str]:
+    """The shorter name comes first, so width=64 is before width=128."""
+    return role, is_assisted, len(protocol), protocol
 
 
 def of(study: Study) -> list[Board]:
     """The plain ones come first, and trials last."""
     found = []
-    for (_, _, protocol), runs in study.frame.groupby(["role", "assisted", "protocol"]):
+    groups = study.frame.groupby(["role", "assisted", "protocol"])
+    for (_, _, protocol), runs in sorted(groups, key=lambda group: _place(*group[0])):
         for kind in BOARDS:
             measure = MEASURES["unseen_loss" if kind == "text" else study.ranked_by]
             if runs[kind].any():

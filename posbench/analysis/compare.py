@@ -81,7 +81,7 @@ def compare(board: Board, variant: Key, against: Key) -> Comparison | None:
     """None if they have no task and seed in common."""
     a, b, measure = board.scores[variant], board.scores[against], board.measure
     is_paired = np.isfinite(a - b)
-    shared = is_paired.any(axis=0)
+    shared = is_paired.sum(axis=0) > 0
     if not shared.any():
         return None
     a, b = (np.where(is_paired, own, np.nan)[:, shared] for own in (a, b))

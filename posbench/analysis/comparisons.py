@@ -4,11 +4,11 @@ from itertools import permutations
 from operator import attrgetter
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from posbench.analysis.boards import MEASURES, Board
 from posbench.analysis.compare import compare
+from posbench.analysis.costs import time_ratio
 from posbench.analysis.scores import learning
 from posbench.analysis.statistics import Estimate
 from posbench.analysis.study import Study
@@ -39,8 +39,6 @@ def _row(board: Board, mine: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, 
     found = compare(board, a["variant"], b["variant"])
     settings = [a["settings"], b["settings"]]
     protocol = flat.all_keys(settings, *flat.PROTOCOL)
-    hardware = {record.hardware for record in [*mine["record"], *baseline["record"]]}
-    timed = len(hardware) == 1 and baseline["seconds"].median() > 0
     return {
         **a[["task", "variant", "train_length", "task_setting", "assisted"]],
         **(found.effect if found else Estimate()).columns("effect"),
@@ -51,7 +49,7 @@ def _row(board: Board, mine: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, 
         "metric": board.measure.name,
         "seeds": found.sample.seeds if found else 0,
         "extra_weights": a["weights"] - b["weights"],
-        "time_ratio": mine["seconds"].median() / baseline["seconds"].median() if timed else np.nan,
+        "time_ratio": time_ratio(mine, baseline),
         "differs": " ".join(flat.differing(settings, [0, 0], protocol)),
     }
 

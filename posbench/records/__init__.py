@@ -43,6 +43,6 @@ from posbench.records.files import (
     write,
     write_bytes,
 )
-from posbench.records.run import Cost, Curve, Failure, Run, Source
+from posbench.records.run import Cost, Curve, Failure, Needs, Run, Source
 from posbench.records.search import Candidate, Search, Trial
 from posbench.records.sweep import About, Question, StoredEntry, Sweep

@@ -22,6 +22,13 @@ class Cost(Fields):
     table_bytes: int  # float32, over the ids of the default evaluation
 
 
+class Needs(Fields):
+    """What the scheme asks of a real model."""
+
+    kernel: str
+    cache_grows: bool  # with the context
+
+
 class Run(Versioned):
     kind: Literal["run"] = "run"
     run: Digest
@@ -31,8 +38,9 @@ class Run(Versioned):
     assisted: bool
     language_model: bool  # whether its task is scored by loss, and not by exact match
     cost: Cost
+    needs: Needs | None = None  # from format 4 on
     curve: Curve
-    seconds: float
+    seconds: float  # of training; on a CPU, the processor's time from format 4 on
     versions: dict[str, str]
     hardware: str
     shortest_trained: int = 1

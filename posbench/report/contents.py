@@ -10,10 +10,12 @@ from posbench.analysis import (
     boards,
     claim_runs,
     comparisons,
+    costs,
     head_to_head,
     numeric,
     predictions,
     ranking,
+    recommendations,
     references,
     retrieval,
     scores,
@@ -26,7 +28,7 @@ from posbench.analysis.study import Study
 from posbench.analysis.variants import Key
 from posbench.errors import BadInput
 from posbench.records.privacy import without_paths
-from posbench.report import claim_views, notes, paper, style, views
+from posbench.report import advice, claim_views, notes, paper, style, views
 from posbench.report import predictions as prediction_views
 from posbench.report import retrieval as retrieval_views
 from posbench.report.answer import Answer, answer
@@ -37,7 +39,7 @@ NAMES = [
     *verdicts.COLUMNS,
     *("ranking", "paper_table", "summary", "by_length", "lengths", "by_step", "tuning", "sweeps"),
     *("head_to_head", "attention", "references", "comparisons", "retrieval", "by_depth"),
-    "predictions",
+    *("predictions", "costs", "recommendations"),
 ]
 
 
@@ -90,6 +92,10 @@ class Report:
             "attention": lambda: scores.attention(study),
             "references": lambda: references.table(study),
             "predictions": lambda: predictions.table(study, self.table("references")),
+            "costs": lambda: costs.table(study),
+            "recommendations": lambda: recommendations.table(
+                self.boards, self.table("retrieval"), self.table("costs")
+            ),
             "comparisons": lambda: comparisons.table(study, self.focus),
         }
         return makers[name]()
@@ -125,6 +131,8 @@ class Report:
             "references": views.references,
             "predictions": prediction_views.tables,
             "comparisons": views.comparisons,
+            "costs": advice.costs,
+            "recommendations": advice.recommendations,
         }
         return {name: makers[name](table) for name, table in self.tables.items()}
 
@@ -150,7 +158,10 @@ class Report:
     @cached_property
     def headlines(self) -> list[Standing]:
         """The boards that answer the question: those of the focus, or else the experiment's own."""
-        found = [each for each in self.standings if each.subject in self.focus or not self.focus]
+        if self.focus:
+            found = [each for each in self.standings if each.subject in self.focus]
+        else:
+            found = [each for each in self.standings if len(each.means)]
         return [each for each in found if each.board.is_main] or found
 
     @cached_property

@@ -22,13 +22,15 @@ from posbench.report.words import counted
 from posbench.terminal import printable, say
 
 VERDICT_STYLES = {"supported": "green", "contradicted": "red", "inconclusive": "yellow"}
+NO_RANKING = "No two variants have scores past the training length under one protocol."
 NOTE_LENGTH = 600
 NAME_WIDTH = 20  # to which a column of names may be folded before its table is split
 # What fits on one screen:
-MOST_BOARDS, ROWS_OF_SEVERAL = 3, 5
+MOST_BOARDS, ROWS_OF_A_BOARD = 3, 5
 MOST_COMMANDS, MISTAKE_TOKENS = 1, 32
 MOST_ROWS, MOST_CLAIMS, MOST_WARNINGS, WARNING_LENGTH = 8, 6, 3, 230
 FULL = [
+    *("recommendations", "costs"),
     *("predictions", "references", "sensitivity", "ranking", "head_to_head", "comparisons"),
     *("paper_table", "retrieval", "summary", "lengths", "sweeps", "attention"),
 ]
@@ -84,11 +86,17 @@ def _top(console: Console, view: View, count: int, note: str) -> None:
     """A part of a table of `count` rows, with the columns that fit."""
     _table(console, view, most_blocks=1)
     hidden = count - len(view.rows)
-    say(console, f"{counted(hidden, 'more row')}. {note}" if hidden else note, "dim", wrap=True)
+    if said := f"{counted(hidden, 'more row')}. {note}" if hidden else note:
+        say(console, said, "dim", wrap=True)
 
 
 def _first_rows(console: Console, view: View) -> None:
     _top(console, replace(view, rows=view.rows[:MOST_ROWS]), len(view.rows), view.note)
+
+
+def _has_many(report: Report) -> bool:
+    """Whether there are too many variants for the top of each board to show what to use."""
+    return not report.focus and len(report.names) > MOST_ROWS
 
 
 def _boards(console: Console, report: Report) -> None:
@@ -99,11 +107,13 @@ def _boards(console: Console, report: Report) -> None:
         say(console, standing.paragraph, wrap=True)
         for line in standing.lists() if report.focus else []:
             _item(console, Text("-"), line)
-        view = standing.table(MOST_ROWS if len(shown) == 1 else ROWS_OF_SEVERAL)
+        view = standing.table(ROWS_OF_A_BOARD)
         _top(console, replace(view, title=""), len(standing.ranking), standing.meaning)
-    if not shown:
-        say(console, "No two variants ran under one protocol, so none is ranked.", wrap=True)
+    if not shown and not report.answer.text:
+        say(console, NO_RANKING, wrap=True)
         _first_rows(console, report.views["paper_table"][0])
+    for view in report.views.get("recommendations", []) if _has_many(report) else []:
+        _table(console, view)
     if report.trust:
         say(console, f"\n{report.trust}", wrap=True)
 

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from posbench.analysis.boards import Board
+from posbench.analysis.costs import BASELINE
 from posbench.analysis.measures import FEWEST_SEEDS
 from posbench.analysis.variants import Key
 from posbench.report.table import EMPTY, View, estimate, interval, number, of_rows, share
@@ -34,7 +35,7 @@ PAIRS = (
     "The first interval is over seeds, and holds on these tasks. The second is over task families, "
     "for tasks like these. Wins and losses count pairs of runs."
 )
-BASELINE = "rope"  # what most models use, so a shortened table keeps its row
+SHORT_TABLE = 8  # rows
 MOST_NAMES = 24  # in one list
 
 
@@ -83,7 +84,9 @@ class Standing:
     def _against(self, pair: Any) -> str:
         """Such as "worse than T5 bias: the difference is -0.51 [-0.67, -0.20]"."""
         gap = estimate(pair.effect, pair.effect_low, pair.effect_high, f"+{self.form}")
-        return f"{RELATIONS[pair.verdict]} {pair.against.label}: the difference is {gap}"
+        are_ranked = pair.variant in self.means and pair.against in self.means
+        where = "" if are_ranked else " on the tasks that they share"
+        return f"{RELATIONS[pair.verdict]} {pair.against.label}{where}: the difference is {gap}"
 
     def _who_leads(self) -> str:
         means, name = self.means, self.board.name
@@ -126,11 +129,12 @@ class Standing:
         leads = self.subject == self.ranking["variant"].iloc[0]
         if not leads:
             sentences.append(self._place())
-        if len(self.pairs) and len(self.means):
+        if len(self.pairs):
             sentences += self._verdicts(leads)
         if pd.notna(own["runs_learned"]) and (missed := own["runs"] - own["runs_learned"]):
             runs = counted(own["runs"], "run")
-            sentences.append(f"{missed} of its {runs} did not learn the trained lengths.")
+            name = self.subject.label
+            sentences.append(f"{name} did not learn the trained lengths in {missed} of {runs}.")
         return " ".join(sentences)
 
     def lists(self) -> list[str]:
@@ -169,8 +173,9 @@ class Standing:
         return f"{text}."
 
     def table(self, most: int | None = None) -> View:
-        """With `most`, only so many of the best, the subject and RoPE."""
+        """With `most`, a long one has only so many of the best, the subject and RoPE."""
         ranking = self.ranking
+        most = most if len(ranking) > SHORT_TABLE else None
         baselines = [each for each in ranking["variant"] if each.name == BASELINE]
         plainest = min(baselines, key=lambda each: len(each.settings), default=None)
         kept = [*ranking["variant"].iloc[:most], self.subject, plainest]

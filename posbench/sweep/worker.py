@@ -13,11 +13,13 @@ from filelock import FileLock, Timeout
 
 from posbench import records
 from posbench.config import plugin_files, plugins
-from posbench.config.settings import LauncherSettings
+from posbench.config.settings import LauncherSettings, RunSettings
 from posbench.errors import BadInput
 from posbench.probes import agreement, behaviour, faults
+from posbench.probes.needs import needs
 from posbench.records.privacy import without_paths
 from posbench.training import machine, run
+from posbench.training.assemble import assemble
 from posbench.training.job import Job
 from posbench.training.run import Stopped, Watcher
 from posbench.training.stacked import CannotStack
@@ -108,9 +110,20 @@ def _check_plug_ins(jobs: list[Job], watcher: Watcher) -> None:
         watcher.send("faulty", jobs[0], found)
     task_accounts_for_files = settings.task.source and settings.task.data
     for job in jobs:
-        job.faults = found
+        job.faults, job.needs = found, scheme_needs(settings)
         if sources and not task_accounts_for_files:
             job.note_files_read(plugin_files.data_files(sources, read))
+
+
+def scheme_needs(settings: RunSettings) -> records.Needs | None:
+    """None where the scheme alone does not decide, or where a plug-in fails on two tokens."""
+    model = settings.model
+    if model.kind != "transformer" or model.attention != "softmax":
+        return None
+    try:
+        return records.Needs(**needs(assemble(settings).model.scheme)._asdict())
+    except plugins.FAILURES:
+        return None
 
 
 def _train(

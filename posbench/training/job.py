@@ -32,7 +32,8 @@ class Job:
     attention: bool = False
     reference: "Job | None" = None  # for the attention divergence
     may_train: bool = True
-    # These two are known once its plug-ins are checked.
+    # These are known once a worker has checked it.
+    needs: records.Needs | None = None
     faults: dict[str, str] = field(default_factory=dict)
     files_read: dict[str, str] = field(default_factory=dict)
 

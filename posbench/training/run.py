@@ -184,6 +184,7 @@ def _store(job: Job, trainer: Trainer, seconds: float, watcher: Watcher) -> None
         assisted=built.ids.assisted,
         language_model=built.task.scored_by == "loss",
         cost=cost(built.model),
+        needs=job.needs,
         curve=trainer.curve(),
         seconds=round(seconds, 2),
         versions=machine.versions(),
