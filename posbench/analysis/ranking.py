@@ -28,7 +28,7 @@ def _ranked_cells(runs: pd.DataFrame) -> pd.DataFrame:
     While there is no such cell, the variants with the fewest scores are left out.
     """
     runs = runs[~runs["variant"].isin(runs["variant"][runs["sees_later"]])]
-    scores = runs.pivot(index=["task_setting", "seed"], columns="variant", values="standing")
+    scores = runs.pivot(index=["task_setting", "seed"], columns="variant", values="rank_value")
     while not scores.empty and scores.dropna().empty:
         scores = scores.loc[:, scores.count() > scores.count().min()]
     scores = scores.dropna()

@@ -1,11 +1,16 @@
 """The one frame that every table comes from: a named and measured row for each finished entry.
 
-Beside its names and numbers, a row holds what they came from:
+An *entry* is what a sweep planned: one variant on one task, with one seed and one evaluation.
 
-    entry       the line of the comparison, with the sweeps that list it
-    settings    its dotted settings, with a tuned one as its grid
-    record      the run's record
-    evaluation  the evaluation's record
+    variant       the scheme, and what tells it from the others: rope base=500
+    task_setting  the task, likewise: copy train_length=20
+    role          main, or a trial at another budget, or rescored by `posbench eval`
+    departs       whether it repeats a part of an experiment under other settings
+    protocol      what puts it on another board than the main one: task-assisted, width=128
+    settings      its dotted settings, with a tuned one as its grid
+    entry, record, evaluation   what it was read from
+
+`measures.py` defines the scores.
 """
 
 from collections.abc import Sequence
@@ -34,7 +39,7 @@ CELL = ["task_setting", "variant"]  # the rows that may be averaged: they differ
 RANKED_BY = ["score", "token_accuracy"]  # the measures that a report can rank by
 METRICS = [*RANKED_BY, "seen", "unseen", "seen_loss", "unseen_loss", "reach"]
 DIVERGENCES = ["divergence", "example_divergence"]
-ROLES = {"main": "", "rescored": "scored again", "trial": "trials"}  # in a board's name
+ROLES = {"main": "", "rescored": "scored again", "trial": "trials"}  # as `protocol` says
 # Settings that the tables carry under a name of their own.
 OWN_COLUMNS = ("task", "task.train_length", "scheme", "positions", "eval.extension", "rotated")
 
@@ -90,7 +95,10 @@ class Study:
         return self.frame["metric"][self.frame["task_setting"] == task].iloc[0]
 
     def plain_runs(self) -> pd.DataFrame:
-        """One row per run, named after its plainest evaluation."""
+        """One row per run: that of its own evaluation, with no extension and the default test.
+
+        Weights that are listed both as tuned and as set by hand get a row for each.
+        """
         frame = self.frame
         plainest_first = frame.assign(
             is_rescored=frame["role"] == "rescored",
@@ -101,11 +109,14 @@ class Study:
 
 
 def _is_named(names: pd.Series, keys: pd.Series, typed: Sequence[str]) -> pd.Series:
-    """Which rows `typed` chooses. `names` are their schemes or tasks, and `keys` the full forms."""
+    """The rows that the user named. `rope` chooses all its variants, and a full form only one.
+
+    `names` holds each row's scheme or task, and `keys` its variant or task setting.
+    """
     forms = keys.map(lambda key: {str(key), key.label, key.title} - {""})
     known, wanted = set(names).union(*forms), set()
     for text in typed:
-        # A comma parts names, unless it is within one, as in a list-valued setting.
+        # A comma separates names, unless it is within one, as in a list-valued setting.
         parts = [text] if text in known else filter(str.strip, text.split(","))
         wanted |= {choose(f"{names.name} in this report:", part.strip(), known) for part in parts}
     if not wanted:
@@ -118,11 +129,12 @@ def _is_named(names: pd.Series, keys: pd.Series, typed: Sequence[str]) -> pd.Ser
 
 def _divergences(results: Results, run: Run) -> dict[str, float | None]:
     """The means over the layers, where `posbench eval --attention` measured them."""
-    layers = {name: getattr(results.attention_of(run.run), name, None) for name in DIVERGENCES}
+    attention = results.attention_of(run.run)
+    layers = {name: getattr(attention, name) if attention else [] for name in DIVERGENCES}
     return {name: fmean(values) if values else None for name, values in layers.items()}
 
 
-def _standing(run: Run, evaluation: Evaluation, unseen: float | None) -> float | None:
+def _rank_value(run: Run, evaluation: Evaluation, unseen: float | None) -> float | None:
     """What gives a run its place in the mean reciprocal rank. One that diverged is last."""
     beyond = [score for score in evaluation.scores if score.length > run.seen_lengths[-1]]
     diverged = any(score.status == "diverged" for score in beyond)
@@ -156,42 +168,45 @@ def _row(results: Results, entry: Entry, run: Run, evaluation: Evaluation) -> di
         "faults": "; ".join(run.faults.values()) or None,
         "sees_later": SEES_LATER in run.faults,
         "seconds": run.seconds,
-        "standing": _standing(run, evaluation, measures["unseen"]),
+        "rank_value": _rank_value(run, evaluation, measures["unseen"]),
         **measures,
         **run.cost.model_dump(),
         **_divergences(results, run),
     }
 
 
-def _is_plain(evaluation: Evaluation) -> bool:
+def _scores_the_model_as_trained(evaluation: Evaluation) -> bool:
     settings = evaluation.settings
     return settings["extension"] == "none" and settings["test_set"] == "default"
 
 
 def _with_seen_scores(frame: pd.DataFrame) -> pd.DataFrame:
-    """Whether a run learned is settled once, by its fullest plain evaluation.
+    """Give all the rows of a run the `learned` of its reference evaluation.
 
-    A plain evaluation of unseen lengths alone takes its seen scores from there too.
+    That is one with no extension, on the default test set: the sweep's own if possible, and then
+    the one with the default lengths and the most examples. It also lends its seen scores to
+    another such evaluation that has only unseen lengths.
     """
-    is_plain, has_seen = frame["evaluation"].map(_is_plain), frame["seen_loss"].notna()
+    as_trained = frame["evaluation"].map(_scores_the_model_as_trained)
+    has_seen = frame["seen_loss"].notna()
     candidates = frame.assign(
         is_own=frame["role"] != "rescored",
         has_default_lengths=[each.default_lengths for each in frame["evaluation"]],
         examples=[each.settings["examples"] for each in frame["evaluation"]],
-    )[is_plain & has_seen]
-    fullest_last = candidates.sort_values(["is_own", "has_default_lengths", "examples"])
-    fullest = fullest_last.drop_duplicates("run", keep="last").set_index("run")
-    settled = fullest.reindex(frame["run"]).set_index(frame.index)
-    borrows = is_plain & ~has_seen
+    )[as_trained & has_seen]
+    best_last = candidates.sort_values(["is_own", "has_default_lengths", "examples"])
+    by_run = best_last.drop_duplicates("run", keep="last").set_index("run")
+    reference = by_run.reindex(frame["run"]).set_index(frame.index)
+    lacks_seen = as_trained & ~has_seen
     return frame.assign(
-        learned=settled["learned"].fillna(frame["learned"]),
-        seen=frame["seen"].mask(borrows, settled["seen"]),
-        seen_loss=frame["seen_loss"].mask(borrows, settled["seen_loss"]),
+        learned=reference["learned"].fillna(frame["learned"]),
+        seen=frame["seen"].mask(lacks_seen, reference["seen"]),
+        seen_loss=frame["seen_loss"].mask(lacks_seen, reference["seen_loss"]),
     )
 
 
 def _protocol(role: str, variant: Key) -> str:
-    """What sets a run's board apart from the plain one, such as "trials, steps=2"."""
+    """What sets a run's board apart from the main one, such as "trials, steps=2"."""
     budget_and_test = Key.of("", dict(variant.settings), [*flat.BUDGET, *flat.TEST])
     parts = [ROLES[role], "task-assisted" if variant.is_assisted else "", str(budget_and_test)]
     return ", ".join(filter(None, parts))
@@ -218,8 +233,8 @@ def _varied_settings(frame: pd.DataFrame) -> pd.DataFrame:
     rows = list(map(actual_settings, frame["record"], frame["evaluation"]))
     columns = {}
     for key in sorted(set(flat.all_keys(rows)) - set(OWN_COLUMNS)):
-        # A class, a version, a pattern or a parent's setting follows from a name. So it is
-        # worth a column only where it differs between runs of that name.
+        # Some keys follow from a name, as a scheme's version and pattern do from the scheme's.
+        # Such a key gets a column only if two runs of one name differ in it.
         if key.startswith("train.from."):
             names = [row.get("train.from") for row in rows]
         elif flat.is_mark(key) or key.startswith("scheme.pattern"):
@@ -237,13 +252,13 @@ def build(results: Results, with_superseded: bool = False) -> Study:
         result = results.result(entry)
         if result and (with_superseded or not entry.is_superseded):
             rows.append(_row(results, entry, *result))
-    frame = pd.DataFrame(rows).astype(dict.fromkeys([*METRICS, "standing", *DIVERGENCES], float))
+    frame = pd.DataFrame(rows).astype(dict.fromkeys([*METRICS, "rank_value", *DIVERGENCES], float))
     frame = frame.astype({"learned": "boolean", "reach_capped": "boolean"})
     frame = _with_names(_with_seen_scores(frame), results)
     frame["loss_rise"] = frame["unseen_loss"] - frame["seen_loss"]
     # A check may catch a scheme that sees later tokens on some seeds alone.
     frame["sees_later"] = frame.groupby(CELL, sort=False)["sees_later"].transform("any")
-    frame.loc[frame["sees_later"], ["standing", *RANKED_BY]] = float("nan")
+    frame.loc[frame["sees_later"], ["rank_value", *RANKED_BY]] = float("nan")
 
     varied = _varied_settings(frame)
     is_unusual = {
@@ -262,9 +277,10 @@ def load(folders: list[Path], with_superseded: bool = False) -> Study:
     finished = [entry for entry in results.entries if results.result(entry)]
     if any(with_superseded or not entry.is_superseded for entry in finished):
         return build(results, with_superseded)
-    said = [f"No finished run in {', '.join(map(str, folders))}."]
+    named = ", ".join(map(str, folders))
+    said = [f"No finished run in {named}."]
     if finished:
-        said = [f"Every finished run in {folders[-1]} is superseded. Add --all to see them."]
+        said = [f"Every finished run in {named} is superseded. Add --all to see them."]
     if results.failures:
         said.append(f"{len(results.failures)} failed.")
     raise BadInput(" ".join(said + results.problems[:1]))

@@ -1,8 +1,9 @@
 """A search: the candidates for one choice, their jobs, and what those come to.
 
 Every candidate has its trials. The best of them is then confirmed at the full training length,
-and so is each next one in turn, until one learns there. `analysis/choice.py` has the rule for
-"best", and `trials.py` the settings of a trial and of a confirmation.
+and so is each next one in turn, until one learns there. The *reported runs*, which are the
+sweep's results, then train with it. `analysis/choice.py` has the rule for "best", and `trials.py`
+the settings of a trial and of a confirmation.
 """
 
 from collections.abc import Sequence
@@ -31,9 +32,9 @@ TunedGrid = dict[str, list[Any]]  # the values to try, by dotted setting
 
 def grid_marks(grid: TunedGrid, tune: TuneSettings) -> dict[str, str]:
     """For each tuned setting, its values and how they are tried: tuned(1,8,seeds:1)."""
-    but_for_grid = tune.model_dump(exclude={"lr", "scheme", "own_keys"})
-    unusual = without_earlier_values("tune", but_for_grid)
-    method = "".join(f",{key}:{format_value(value)}" for key, value in unusual.items())
+    method_settings = tune.model_dump(exclude={"lr", "scheme", "own_keys"})
+    non_default = without_earlier_values("tune", method_settings)
+    method = "".join(f",{key}:{format_value(value)}" for key, value in non_default.items())
     return {
         key: f"{TUNED}({','.join(map(format_value, values))}{method})"
         for key, values in grid.items()
@@ -45,7 +46,7 @@ class CandidateJobs:
     """What is run for one candidate. `records.Candidate` holds what came of it."""
 
     values: Values  # one for each setting of the grid
-    example: Job  # one of the reported runs, should it be chosen
+    sample_run: Job  # one of the reported runs, should it be chosen
     trial_points: list[Point] = field(default_factory=list)  # one for each task
     confirmations: list[Job] = field(default_factory=list)  # likewise, if it needs any
     trials: list[Job] = field(default_factory=list)  # each of those points on each seed
@@ -81,13 +82,13 @@ class Search:
         """`tried_on` has a point for each task of the trials."""
         self.grid, self.tune, self.tried_on, self.maker = grid, tune, tried_on, maker
         task = maker.checker.task(maker.checker.settings(tried_on[0]).task)
-        self.by = trials.chooses_by(task, tune)
-        self.metric = trials.metric(task, tune)
+        self.by = trials.chooses_by(task, tune)  # on which lengths the trials are scored
+        self.metric = trials.metric(task, tune)  # the score that ranks them
         self.points: list[Point] = []  # the reported runs that take its choice
         self.seeds = range(0)  # the trials'
         self.earlier: records.Search | None = None  # its outcome, if `--reuse` found one
 
-    def _example(self, values: Values) -> Job | None:
+    def _reported_with(self, values: Values) -> Job | None:
         first_seed = self.points[0].values["seed"]
         for point in self.points:
             is_first_seed = point.values["seed"] == first_seed
@@ -112,12 +113,12 @@ class Search:
 
     @cached_property
     def candidates(self) -> list[CandidateJobs]:
-        """Those that apply to a reported run. It is first read once `points` is whole."""
+        """Those that apply to a reported run. It is cached, so add all `points` first."""
         found = []
         for combination in product(*self.grid.values()):
             values = dict(zip(self.grid, combination, strict=True))
-            if example := self._example(values):
-                found.append(candidate := CandidateJobs(values, example))
+            if run := self._reported_with(values):
+                found.append(candidate := CandidateJobs(values, run))
                 for point in self.tried_on:
                     self._try_on(point, candidate)
         # One that is tried on fewer tasks than the others cannot be compared with them.
@@ -137,28 +138,29 @@ class Search:
 
     def reported(self, chosen: int) -> list[Job]:
         """The reported runs, with the values of the candidate at this place."""
-        marks, values = self._marks(), self.candidates[chosen].values
+        placeholders, values = self._placeholders(), self.candidates[chosen].values
         points = (point.with_values(values) for point in self.points)
         jobs = [job for point in points if (job := self.maker.reported(point))]
         for job in jobs:
-            job.tuned = marks
-            if job.settings.seed in self.seeds or (job.settings.train.data_seed or 0) in self.seeds:
+            job.tuned = placeholders
+            if {job.settings.seed, job.settings.train.data_seed} & set(self.seeds):
                 first, last = self.seeds[0], self.seeds[-1]
                 raise BadInput(f"Seeds {first} to {last} are tuning's own. Report on others.")
         return jobs
 
-    def _marks(self) -> Flat:
+    def _placeholders(self) -> Flat:
         """What a reported run's entry holds in place of each setting that depends on the choice.
 
         So runs that were tuned in the same way are one variant, whatever was chosen on each task.
         """
-        rows = [flat.flatten(each.example.stored) for each in self.candidates]
-        depending = flat.differing(rows, [0] * len(rows), flat.all_keys(rows))
-        marks: Flat = dict.fromkeys(depending, TUNED)
-        marks |= grid_marks(self.grid, self.tune)
-        if len({each.example.rotated for each in self.candidates}) > 1:
-            marks["rotated"] = None
-        return marks
+        rows = [flat.flatten(each.sample_run.stored) for each in self.candidates]
+        one_group = [None] * len(rows)
+        depending = flat.differing(rows, one_group, flat.all_keys(rows))
+        placeholders: Flat = dict.fromkeys(depending, TUNED)
+        placeholders |= grid_marks(self.grid, self.tune)
+        if len({each.sample_run.rotated for each in self.candidates}) > 1:
+            placeholders["rotated"] = None  # the count of rotated features, shown in names
+        return placeholders
 
     def progress(self) -> tuple[records.Search | None, list[Job]]:
         """Its outcome, if it has ended, and the confirmations that it has asked for so far."""

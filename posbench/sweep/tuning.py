@@ -1,7 +1,8 @@
 """What a sweep tunes, and which of its runs share one choice.
 
-A point's *grid* is the settings that are tuned for it, each with the values to try. A *candidate*
-is one combination of those values. Points that would have the same trials share a `Search`.
+A *point* is one run that the command asks for: a scheme, a task, a seed and all other settings.
+Its *grid* is the settings that are tuned for it, each with the values to try. A *candidate* is one
+combination of those values. Points that would have the same trials share a `Search`.
 """
 
 from collections.abc import Sequence
@@ -29,35 +30,40 @@ class Tuning(NamedTuple):
     grid: TunedGrid  # empty if nothing is
 
 
-def _is_set_after_tuning(point: Point, key: str, tuned: str) -> bool:
-    """Whether `key` was set in a later layer of precedence than the one that tunes `tuned`."""
+def _is_overridden(point: Point, key: str, tuned: str) -> bool:
+    """Whether `key` was set with a higher precedence than the request to tune `tuned`.
+
+    `set_by` ranks where each key was set, from the defaults up to the command line.
+    """
     if tuned == "train.lr":
-        asking = ["tune.lr"]
+        tuning_keys = ["tune.lr"]
     else:
-        asking = ["tune.scheme", f"tune.{tuned}", "tune.own_keys"]
-    return point.set_by.get(key, 0) > max(point.set_by.get(name, 0) for name in asking)
+        tuning_keys = ["tune.scheme", f"tune.{tuned}", "tune.own_keys"]
+    return point.set_by.get(key, 0) > max(point.set_by.get(name, 0) for name in tuning_keys)
 
 
 def of(point: Point, checker: Checker) -> Tuning:
-    """Its grid has the keys that its scheme takes, but for those that a later layer fixes."""
+    """The grid has the requested keys that this point takes, unless one was given a value later.
+
+    `tune.own_keys` requests the `candidates` in the scheme's own file.
+    """
     tune: TuneSettings = checker.typed(point, "tune")
     if tune.own_keys and (own := checker.composer.candidates(point.files["scheme"])):
         tune = tune.model_copy(update={"scheme": own | (tune.scheme or {})})
     tunable = ["train.lr", *(f"scheme.{option}" for option in point.defaults.get("scheme", {}))]
-    spelled = {key.lower(): key for key in tunable}
+    spelling = {key.lower(): key for key in tunable}  # `tune.grid` has its keys in lower case
     grid = {
-        spelled[key]: values
+        spelling[key]: values
         for key, values in sorted(tune.grid.items())
-        if key in spelled and not _is_set_after_tuning(point, key, tuned=key)
+        if key in spelling and not _is_overridden(point, key, tuned=key)
     }
     return Tuning(point, tune, grid)
 
 
-def _require_scheme_with(key: str, points: Sequence[Point]) -> None:
-    """`key` is in `tune.scheme`, and nothing is tuned on it."""
+def _reject_unused_key(key: str, points: Sequence[Point]) -> None:
+    """No scheme is tuned on `key`. That is an error, unless it or the scheme was overridden."""
     for point in points:
-        # An experiment's key may have been fixed since, or be for a scheme that was replaced.
-        if any(_is_set_after_tuning(point, later, tuned=key) for later in (key, "scheme")):
+        if _is_overridden(point, key, tuned=key) or _is_overridden(point, "scheme", tuned=key):
             return
     option = key.removeprefix("scheme.")
     if known := {name for point in points for name in point.defaults.get("scheme", {})}:
@@ -66,24 +72,25 @@ def _require_scheme_with(key: str, points: Sequence[Point]) -> None:
 
 
 def require_all_used(request: Request, tunings: Sequence[Tuning]) -> None:
-    """Nothing that was typed about tuning may go without effect."""
-    typed = {axis.key.lower(): axis.values for axis in request.axes}
-    listed = {key for each in tunings for key in each.tune.grid}
-    if not listed:
-        if any(typed.get("tune.own_keys", [])):
+    """Refuse a command line that asks for tuning which would not happen."""
+    command_line = {axis.key.lower(): axis.values for axis in request.axes}
+    requested = {key for each in tunings for key in each.tune.grid}
+    if not requested:
+        if any(command_line.get("tune.own_keys", [])):
             raise BadInput("tune.own_keys has no effect: no scheme here lists `candidates`.")
         for key in ("tune.by", "tune.seeds", "tune.steps", "tune.tasks"):
-            if any(typed.get(key, [])):
+            if any(command_line.get(key, [])):
                 raise BadInput(f"{key} has no effect without tune.lr or tune.scheme.")
         return
     tuned = {key.lower() for each in tunings for key in each.grid}
-    if both := tuned & typed.keys():
+    if both := tuned & command_line.keys():
         raise BadInput(f"{min(both)} is both given and tuned. Leave out one of the two.")
-    if typed_lists := [each for each in typed.get("tune.scheme", []) if isinstance(each, dict)]:
-        # They are merged with an experiment's lists, which may be for schemes that are not run.
-        listed = {f"scheme.{key}".lower() for each in typed_lists for key in each}
-    for key in sorted(listed - tuned):
-        _require_scheme_with(key, [each.point for each in tunings])
+    # If the command line has lists of its own, only those must be used. An experiment's may be
+    # for schemes that are not run.
+    given = [each for each in command_line.get("tune.scheme", []) if isinstance(each, dict)]
+    must_be_used = {f"scheme.{key}".lower() for each in given for key in each} or requested
+    for key in sorted(must_be_used - tuned):
+        _reject_unused_key(key, [each.point for each in tunings])
 
 
 class SearchKey(NamedTuple):
@@ -94,7 +101,10 @@ class SearchKey(NamedTuple):
 
 
 def _by_run(points: Sequence[Point], grid: TunedGrid, checker: Checker) -> dict[str, Point]:
-    """By a digest of the first candidate's run, so points that differ in the seed count once."""
+    """The points by a digest of their settings, so that those that differ in the seed count once.
+
+    The tuned settings are pinned to the first candidate, so that only the others tell them apart.
+    """
     first_candidate = {key: values[0] for key, values in grid.items()}
     found: dict[str, Point] = {}
     for point in points:
@@ -105,7 +115,7 @@ def _by_run(points: Sequence[Point], grid: TunedGrid, checker: Checker) -> dict[
 
 
 def searches(request: Request, tunings: Sequence[Tuning], maker: JobMaker) -> list[Search]:
-    """Each with its trials. One that has no candidate which applies is left out."""
+    """The searches, with their trials. One whose every candidate was skipped is left out."""
 
     @cache
     def pool(*tasks: str) -> Pool:
