@@ -108,7 +108,7 @@ def test_attention_is_compared_with_nope_of_another_seed(posbench, sweep):
         assert (other["scheme"]["_name_"], other["seed"]) == ("nope", 1 - run.settings["seed"])
         assert [view.length for view in record.views] == [4, 8]
         assert sum(record.views[0].distances) == pytest.approx(1, abs=1e-3)
-    assert posbench("report", sweep).status == 0
+    assert posbench("report", sweep, "--full").status == 0
     table = pd.read_csv(sweep / "report/attention.csv")
     assert (table[["divergence", "example_divergence"]] > 0).all(axis=None)
     assert len(list(sweep.glob("report/figures/attention-*.png"))) == 4

@@ -149,8 +149,8 @@ def test_an_entrants_page_shows_its_errors_mistakes_and_labelled_maps(posbench, 
     assert "A mistake: RoPE on copy" in out and "first error" in out
     page = (sweep / "report/report.html").read_text()
     assert "<h3>RoPE on copy, length" in page and "<h3>NoPE on copy, length" not in page
-    for name in ("first-error-copy", "attention-maps-copy-rope"):
-        assert (sweep / f"report/figures/{name}.png").exists()
+    assert "The first error in a wrong answer on copy" in page
+    assert (sweep / "report/figures/attention-maps-copy-rope.png").exists()
     view = records.read_if_whole(next(sweep.glob("runs/*rope-s0*/attention-*"))).views[0]
     assert view.tokens[view.answer_start] == "=" and len(view.tokens) == len(view.maps[0])
 

@@ -11,8 +11,8 @@ from posbench import load_model, load_results, load_table
 from posbench.analysis import study
 from posbench.errors import BadInput
 from posbench.probes import faults
-from posbench.report import attention_figures
 from posbench.report.contents import compile_report
+from posbench.report.figures import attention
 from posbench.training.assemble import assemble
 
 ROWS = [
@@ -251,6 +251,6 @@ def test_own_rows_reach_the_terminal_and_no_file_of_the_report(posbench, tmp_pat
     assert "secret" in posbench("report", "out", "--focus", "rope").out
     files = [path for path in (tmp_path / "out/report").rglob("*") if path.is_file()]
     assert files and not [path for path in files if b"secret" in path.read_bytes()]
-    sketches = attention_figures.sketches(compile_report(study.load([tmp_path / "out"])))
+    sketches = attention.sketches(compile_report(study.load([tmp_path / "out"])))
     panels = [panel for each in sketches if "maps" in each.name for panel in each.draw().axes]
     assert panels and "secret" not in str([panel.get_xticklabels() for panel in panels])

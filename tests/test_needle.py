@@ -130,9 +130,8 @@ def test_a_sweep_reports_loss_and_retrieval(posbench, tmp_path):
     assert "Did not learn to retrieve at the training length" in said and "not learned" in said
     depths = load_table(out, "by_depth")
     assert sorted(depths.query("length == 400")["depth"]) == [0.125, 0.375, 0.625, 0.875]
-    assert {"retrieval-needle-400.png", "depth-needle-400.png"} <= {
-        path.name for path in (out / "report/figures").iterdir()
-    }
+    assert (out / "report/figures/retrieval-needle-400.png").exists()
+    assert "Retrieval by depth on needle" in (out / "report/report.html").read_text()
 
     found = study.load([out])
     scores = Report(found).table("by_length").query("scheme == 'gpt_oss'")

@@ -306,7 +306,7 @@ def test_references_cite_each_paper_once_and_keep_a_users_text_as_text():
     }
     pairs = [pair for name in ("nope", "rope", "a", "b", "c", "d") for pair in seeds(name, 0.5)]
     text = citations.bibliography(report_of(pairs, about=about).study)
-    assert len(re.findall("^@", text, re.M)) == 4 and own_entry in text
+    assert len(re.findall("^@", text, re.M)) == 5 and own_entry in text
     assert "% scheme=nope task=copy\n@misc{kazemnejad" in text and "% scheme=c scheme=rope" in text
     assert "url = {https://example.org/b}" in text and r"50\%" in text
     assert r"\input" not in text and text.count("{") == text.count("}")

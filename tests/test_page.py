@@ -1,225 +1,24 @@
-"""What a reader meets: the answer, the screen, the figures, the paper's table and the page."""
+"""report.html, in a real browser."""
 
-import csv
-import html
 import os
 import re
-import shlex
 import shutil
-import subprocess
-from itertools import combinations
+from collections import Counter
 
 import pandas as pd
 import pytest
-from kit import ROOT, report_of, seeds, store, synthetic
-from matplotlib.colors import to_rgb
+from kit import seeds, store, synthetic
+from playwright.sync_api import sync_playwright
 
-from posbench import api, load_table
-from posbench.analysis import study
-from posbench.records import Question
-from posbench.report import export, figures, latex_tables, notes, screen, style
-from posbench.report.command import table_files
-from posbench.report.contents import compile_report
-from posbench.terminal import stdout
+from posbench import api
 
-HOSTILE = "=1+<img src=x>|[red]$\\frac_%\x1b[2J"
-PUBLISHED = sorted(folder.name for folder in ROOT.glob("results/published/*"))
-BEATS = {"claim": "c", "metric": "unseen", "direction": "higher"}
-BEATS |= {"group": {"scheme": "nope"}, "against": {"scheme": "rope"}}
+HOSTILE = "=1+<img src=x>|</script>$\\frac_%"
+DESKTOP, PHONE = (1280, "light"), (390, "dark")
+LINES = "canvas => Chart.getChart(canvas).data.datasets.filter(each => each.label)"
 
 
-def fractions(*losses):
-    return [
-        pair
-        for fraction, loss in zip((0.1, 0.25, 0.5, 1), losses, strict=True)
-        for pair in seeds(
-            "partial_rope",
-            loss,
-            [0.001 * fraction * n for n in range(5)],
-            task="text",
-            **{"scheme.fraction": fraction},
-        )
-    ]
-
-
-@pytest.mark.parametrize(
-    ("nope", "rope", "opening"),
-    [(0.9, 0.1, "Yes."), (0.1, 0.9, "No."), (0.5, 0.45, "Not settled.")],
-)
-def test_the_answer_follows_the_verdict(nope, rope, opening):
-    asked = Question(text="Is it?", claim="c")
-    pairs = seeds("nope", nope) + seeds("rope", rope)
-    answer = report_of(pairs, claims=[BEATS], question=asked).answer
-    assert answer.question == "Is it?" and answer.text.startswith(opening)
-    assert f"NoPE is {abs(nope - rope):.2f} {'higher' if nope > rope else 'lower'}" in answer.text
-
-
-def test_a_lead_that_the_seeds_do_not_separate_is_not_called_a_win():
-    wobble = [0.1, -0.1, 0.1, -0.1, 0.1]
-    answer = report_of(seeds("nope", 0.5, wobble) + seeds("rope", 0.5, [0] * 5)).answer
-    assert answer.text.startswith("Not settled. NoPE has the best score")
-
-
-def test_the_answer_names_the_smallest_value_that_matches():
-    claim = {"claim": "c", "metric": "unseen_loss", "margin": 0.02, "relative": True}
-    claim |= {"group": {"scheme.fraction": [0.1, 0.25, 0.5]}, "against": {"scheme.fraction": 1}}
-    text = report_of(fractions(2, 1.01, 1, 1), claims=[claim]).answer.text
-    assert "smallest fraction shown to match is 0.25" in text and "falls short" in text
-
-
-def test_scores_are_held_against_a_reference_within_its_tolerance():
-    stated = {"source": "s", "tolerance": 0.05, "scores": {"nope": 0.54, "rope": 0.56}}
-    report = report_of(seeds("nope", 0.5) + seeds("rope", 0.5), references=[stated])
-    assert list(report.tables["references"]["matches"]) == [True, False]
-    assert "Outside it: RoPE on copy (0.50 against 0.56)" in report.answer.text
-
-
-@pytest.mark.parametrize("name", PUBLISHED)
-def test_a_published_report_fits_one_screen_and_its_curves_differ(capsys, name):
-    report = compile_report(study.load([ROOT / "results/published" / name]))
-    screen.show_report(stdout(), report, [])
-    assert len(capsys.readouterr().out.splitlines()) <= 36
-    for sketch in (each for each in figures.sketches(report) if each.task):
-        if sketch.section == "retrieval":  # its points are named, and it has no curves
-            continue
-        looks = style.styles(list(sketch.variants), report.colours)
-        assert len(looks) == len(sketch.variants)
-        for a, b in combinations(looks.values(), 2):
-            assert a.colour != b.colour and a.marker != b.marker
-
-
-def test_a_numeric_setting_gets_a_ramp_from_light_to_dark():
-    variants = sorted(set(report_of(fractions(1, 1, 1, 1)).tables["summary"]["variant"]))
-    looks = style.styles(variants, {})
-    lightness = [sum(to_rgb(looks[variant].colour)) for variant in variants]
-    assert lightness == sorted(lightness, reverse=True)
-
-
-def test_figures_stop_growing_with_the_variants_and_say_what_they_leave_out():
-    def drawn(count):
-        report = report_of([synthetic(f"s{n}", unseen=n / 100) for n in range(count)])
-        return [each for each in figures.sketches(report) if each.section == "summary"]
-
-    assert len({variant for each in drawn(25) for variant in each.variants}) == 25
-    assert len(many := drawn(70)) == len(drawn(50))
-    assert "s69" in map(str, many[0].variants) and "of 70 variants are drawn" in many[0].caption
-
-
-def test_the_rest_is_printed_on_request(posbench, sweep):
-    short, full = (posbench("report", sweep, *flags).out for flags in ([], ["--full"]))
-    assert "exact match by length" in full and "by length" not in short
-    assert "solved" in short and not re.search(r"variant +learned", full)
-
-
-def test_the_spread_at_a_length_is_given_and_skipped_lengths_are_owned_up_to():
-    pairs = [synthetic(seed=n, unseen=u, lengths=list(range(1, 30))) for n, u in enumerate([0, 1])]
-    report = report_of(pairs)
-    (view,) = report.views["lengths"]
-    assert view.rows[0][-1] == "0.50 ± 0.71"
-    assert f"{len(view.columns) - 1} of the 29 lengths" in view.note
-    assert len(report.tables["lengths"]) == 29
-
-
-def test_a_loss_table_is_not_explained_as_exact_match():
-    report = report_of(fractions(1, 1, 1, 1))
-    notes = [view.note for views in report.views.values() for view in views]
-    assert any("nats" in note for note in notes) and "exact" not in " ".join(notes).lower()
-
-
-def test_the_papers_table_has_usual_names_spreads_and_the_best_in_bold(posbench, tmp_path):
-    pairs = seeds("nope", 0.8) + seeds("alibi", 0.3)
-    pairs += seeds("nope", 2, task="text") + seeds("alibi", 1.5, task="text")
-    posbench("report", store(tmp_path / "s", pairs))
-    table = (tmp_path / "s/report/paper_table.tex").read_text()
-    assert r"NoPE & \textbf{0.80 $\pm$ 0.01} & 2.000 $\pm$ 0.008" in table
-    assert r"ALiBi & 0.30 $\pm$ 0.01 & \textbf{1.500 $\pm$ 0.008}" in table
-
-
-def test_a_choice_of_schemes_and_tasks_is_ranked_among_itself(posbench, tmp_path):
-    scores = {"a": 0.9, "b": 0.5, "c": 0.1}
-    folder = store(tmp_path / "s", [synthetic(s, t, unseen=scores[s]) for s in "abc" for t in "xy"])
-    assert posbench("report", folder, "--scheme", "B,c", "--task", "y").status == 0
-    ranking = pd.read_csv(folder / "report-scheme-b-c-task-y/ranking.csv")
-    assert ranking[["variant", "mrr", "tasks"]].to_numpy().tolist() == [["b", 1, 1], ["c", 0.5, 1]]
-    assert list(load_table(folder, "summary", schemes=["a"])["task"]) == ["x", "y"]
-    assert posbench("report", folder, "--task", "z").status == 2
-
-
-def test_run_ids_read_back_from_csv_as_text(tmp_path):
-    ids = ["012345678901", "1234567890e1"]
-    pairs = [
-        tuple(record.model_copy(update={"run": run}) for record in synthetic(seed=seed))
-        for seed, run in enumerate(ids)
-    ]
-    (tmp_path / "t.csv").write_text(export.csv(report_of(pairs).tables["by_length"]))
-    assert set(pd.read_csv(tmp_path / "t.csv")["run_id"]) == {f"run-{run}" for run in ids}
-
-
-def test_a_new_scheme_meets_published_baselines_and_another_protocol_is_named(posbench, tmp_path):
-    quick = ["experiment=quick", "scheme=kerple", "task=copy", "train.steps=2"]
-    assert posbench("run", *quick, "--out", "mine").status == 0
-    out = posbench("report", "published:quick", "mine", "--focus", "kerple").out
-    compared = pd.read_csv(tmp_path / "mine/report/comparisons.csv")
-    assert len(compared) == 4 and set(compared["differs"]) == {"train.steps"}
-    assert re.search(r"Take care\n.*not pooled:\s+train.steps", out, re.S)
-    assert "Did you mean 'quick'?" in posbench("report", "published:quik").err
-
-
-def test_the_pages_commands_rebuild_it(posbench, sweep, tmp_path):
-    api.report(sweep, out=tmp_path / "first", schemes=["rope"])
-    page = (tmp_path / "first/report.html").read_text()
-    blocks = re.findall(r'<pre class="commands">(.*?)</pre>', page, re.S)
-    for block, folder in zip(blocks, (sweep, tmp_path / "results/sweep-again"), strict=True):
-        for line in html.unescape(block).splitlines():
-            assert posbench(*shlex.split(line)[1:]).status == 0
-        assert (folder / "report-scheme-rope/by_length.csv").read_text() == (
-            tmp_path / "first/by_length.csv"
-        ).read_text()
-    assert "posbench run" not in blocks[0]
-
-
-@pytest.fixture
-def hostile(posbench, sweep):
-    """A real sweep, plus a scheme, a task and a claim with names that look like markup."""
-    claim = {"claim": HOSTILE, "metric": "unseen", "direction": "higher", "source": HOSTILE}
-    claim |= {"group": {"scheme": HOSTILE}, "against": {"scheme": "_b"}}
-    store(sweep, [synthetic(name, HOSTILE) for name in (HOSTILE, "_b")], [claim])
-    status, out, _ = posbench("report", sweep)
-    assert status == 0
-    return sweep / "report", out
-
-
-def test_names_stay_text(hostile):
-    folder, out = hostile
-    assert "[red]" in out and "\x1b" not in out
-    for name in ("summary", "claims"):
-        cells = [cell for row in csv.reader((folder / f"{name}.csv").open()) for cell in row]
-        assert f"'{HOSTILE}" in cells and HOSTILE not in cells
-        markdown = (folder / f"{name}.md").read_text()
-        assert len({line.replace("\\|", "").count("|") for line in markdown.splitlines()}) == 1
-        assert r"\<img" in markdown
-    assert latex_tables.text("a_b&$\\x%[") == r"a\_b\&\$\textbackslash{}x\%{[}"
-    assert latex_tables.text(HOSTILE) in (folder / "claims.tex").read_text().replace(
-        r"\allowbreak{}", ""
-    )
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_every_table_and_figure_compiles(hostile):
-    folder = hostile[0]
-    parts = [rf"\input{{{path.name}}}" for path in folder.glob("*.tex")]
-    parts += [r"\includegraphics{figures/length-copy.pdf}"]
-    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (folder / "paper.tex").write_text("\n\n".join([start, *parts, r"\end{document}"]))
-    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper.tex"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL)
-    assert done.returncode == 0, done.stdout[-800:]
-
-
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     if not chromium and not os.environ.get("CI"):
         pytest.skip("needs chromium or google-chrome on the PATH")
@@ -227,94 +26,179 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium)
 
 
-def test_the_page_works_offline_at_both_widths_and_in_both_themes(hostile, browser):
-    folder, backgrounds = hostile[0], set()
-    for width, theme in ((1280, "light"), (375, "dark")):
-        page = browser.new_page(viewport={"width": width, "height": 800}, color_scheme=theme)
-        requests = []
-        page.on("request", lambda request, seen=requests: seen.append(request.url))
-        page.goto(address := (folder / "report.html").as_uri())
-        assert [url for url in requests if not url.startswith("data:")] == [address]
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        # At this size the figures' smallest text, of 7.5 points, is 10 pixels high.
-        assert page.evaluate("[...document.images].every(image => image.width >= 312)")
-        assert page.locator("img").count() == len(list(folder.glob("figures/*.png")))
-        assert "<img src=x>" in page.inner_text(".claim")
-        assert page.locator("#mistakes ~ pre mark").count()
-        assert "width 32 with 2 layers" in page.inner_text("#methods + p")
-        style_of = "selector => getComputedStyle(document.querySelector(selector))"
-        assert page.evaluate(f"({style_of})('tbody th').position") == "sticky"
-        backgrounds.add(page.evaluate(f"({style_of})('body').backgroundColor"))
-        for link in page.evaluate("[...document.links].map(a => a.getAttribute('href'))"):
-            is_there = page.locator(link).count() if link[0] == "#" else (folder / link).exists()
-            assert is_there or link.startswith("https://arxiv.org/abs/")
-    assert len(backgrounds) == 2
+@pytest.fixture
+def visit(browser):
+    """Opens a report's page, which must raise no error and ask for no other file."""
+    pages, errors, requests = [], [], []
+
+    def visit(folder, device=DESKTOP, query=""):
+        size = {"width": device[0], "height": 900}
+        pages.append(page := browser.new_page(viewport=size, color_scheme=device[1]))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((folder / "report.html").as_uri() + query)
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert not errors and all(re.match("data:|file:.*/report.html", url) for url in requests)
 
 
-def test_any_two_schemes_can_be_compared_and_a_curve_isolated(posbench, tmp_path, browser):
-    tasks = ["--task", "copy,repeat"]
-    assert posbench("report", "published:leaderboard", *tasks, "--out", "out").status == 0
-    expected = load_table("published:leaderboard", "head_to_head", tasks="copy,repeat")
-    expected = expected.set_index(["variant", "against"]).loc["path", "rope"]
-    lines = "holder => Chart.getChart(holder).data.datasets.filter(each => each.label)"
-    colours = set()
-    for width, theme in ((1280, "light"), (390, "dark")):
-        page, errors = (
-            browser.new_page(viewport={"width": width, "height": 800}, color_scheme=theme),
-            [],
-        )
-        page.on("pageerror", lambda error, seen=errors: seen.append(error))
-        page.goto((tmp_path / "out/report.html").as_uri())
-        assert "task families" in page.get_attribute("header img", "alt")  # the heat map
-        assert "choice of 150 of the 849 runs" in page.inner_text("header")
-        page.select_option("#first", label="PaTH")
-        page.select_option("#second", label="RoPE")
-        said = page.inner_text("#pair-verdict")
-        assert f"{expected.effect:+.2f}" in said and f"wins {expected.wins} " in said
-        drawn = [
-            c.evaluate(f"c => ({lines})(c).map(d => [d.label, d.borderColor, d.data])")
-            for c in page.locator("#pair-charts canvas").all()
-        ]
-        assert [[line[0] for line in each] for each in drawn] == [
-            ["PaTH", "RoPE"],
-            ["PaTH minus RoPE"],
-        ] * 2
-        (path, rope), (gap,) = drawn[:2]
-        assert [p["y"] for p in gap[2]] == [
-            a["y"] - b["y"] for a, b in zip(path[2], rope[2], strict=True)
-        ]
-        colours.add((path[1], rope[1]))
-
-        curves = page.locator(".all-curves").first
-        curves.get_by_role("button", name="PaTH", exact=True).click()
-        visible = "c => Chart.getChart(c).getSortedVisibleDatasetMetas().map(each => each.label)"
-        assert curves.locator("canvas").evaluate(visible) == ["PaTH"]
-        assert f"9:\u00a0{path[2][4]['y']:.2f}" in curves.locator(".values").inner_text()
-        assert page.evaluate("document.documentElement.scrollWidth") <= width and not errors
-        hint = page.locator("#ranking ~ .scroll").first.locator("xpath=preceding-sibling::p[1]")
-        assert ("scrolls" in hint.get_attribute("class")) == (width == 390)
-    assert colours == {(style.SCHEME_COLOURS["path"], style.SCHEME_COLOURS["rope"])}
+@pytest.fixture(scope="module")
+def leaderboard(tmp_path_factory):
+    api.report("published:leaderboard", out := tmp_path_factory.mktemp("leaderboard"))
+    return out
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-@pytest.mark.parametrize("name", ["nope", "outside", "tuning"])
-def test_latex_tables_fit_the_page_of_an_article(tmp_path, name):
-    files = table_files(compile_report(study.load([ROOT / "results/published" / name])))
-    tables = [text for file, text in files.items() if file.endswith(".tex")]
-    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
-    (tmp_path / "paper.tex").write_text("\n\n".join([start, *tables, r"\end{document}"]))
-    command = ["pdflatex", "-halt-on-error", "paper.tex"]
-    log = subprocess.check_output(command, cwd=tmp_path, stdin=subprocess.DEVNULL, text=True)
-    assert not re.findall("Overfull.*", log)
+@pytest.fixture(scope="module")
+def uneven(tmp_path_factory):
+    """Base 5 wins on algorithms and loses on text. `late` ran on copy, and `prose` on text."""
+    pairs = seeds("late", 0.5, task="copy") + seeds("prose", 1, task="text")
+    for base, score, loss in ((5, 1, 3), (20, 0.4, 2), (100, 0.399, 2)):
+        for task, centre in {"copy": score, "sort": score - 0.1, "text": loss}.items():
+            wobble = [0, -0.01 / base, -0.02 / base]
+            pairs += seeds("rope", centre, wobble, task=task, **{"scheme.base": base})
+    api.report(folder := store(tmp_path_factory.mktemp("uneven"), pairs))
+    return folder / "report"
 
 
-def test_a_match_inside_the_context_does_not_hide_the_worst_past_it():
-    answer = compile_report(study.load([ROOT / "results/published/partial_rope"])).answer
-    assert "Past the training length, RoPE 10% is the worst" in answer.text
+def choose(page, first, second):
+    page.select_option("#first", label=first)
+    page.select_option("#second", label=second)
+    return page.inner_text("#pair-verdicts")
 
 
-def test_a_long_note_is_cut_short_except_in_its_file():
-    report = report_of([synthetic(f"s{n}", seen=0.1) for n in range(9)])
-    (note,) = (each for each in report.notes if "Did not learn" in each)
-    assert "s8" in table_files(report)["notes.md"]
-    assert notes.short(note).endswith("s2 on copy (seed 0); and 6 more in notes.md.")
+def drawn(page, holder, key="label"):
+    """For each chart, that key of each of its lines."""
+    canvases = page.locator(f"{holder} canvas").all()
+    return [each.evaluate(f"c => ({LINES})(c).map(line => line.{key})") for each in canvases]
+
+
+@pytest.mark.parametrize("device", [DESKTOP, PHONE])
+def test_the_leaderboard_is_under_ten_screens_and_legible(visit, leaderboard, device):
+    page = visit(leaderboard, device)
+    assert page.evaluate("document.documentElement.scrollHeight") < 10 * 900
+    assert page.evaluate("document.documentElement.scrollWidth") <= device[0]
+    assert len([path for path in leaderboard.rglob("*") if path.is_file()]) <= 120
+    # No picture is shrunk: at 200 dots an inch, its 7-point text stays 10 pixels high.
+    assert page.evaluate(
+        "[...document.images].every(each => each.width > 0.52 * each.naturalWidth)"
+    )
+    assert page.evaluate("Chart.defaults.font.size") >= 12
+
+
+def test_the_page_begins_with_each_boards_paragraph_and_table(visit, leaderboard):
+    page, ranking = visit(leaderboard), pd.read_csv(leaderboard / "ranking.csv")
+    boards = page.locator("header > .board").all()
+    assert page.inner_text("h1").endswith("?")
+    for board, (name, rows) in zip(boards, ranking.groupby("board", sort=False), strict=True):
+        shown = board.locator("tbody th:visible").all_inner_texts()
+        assert name in board.inner_text().splitlines()[0] and "RoPE" in shown and len(shown) < 10
+        board.get_by_label("Show all").check()
+        assert board.locator("tbody th:visible").count() == len(rows)
+        assert "tiny stand-ins" in board.inner_text() or name == "algorithms"
+    assert "tiny stand-ins" in page.inner_text("#pair-verdicts + p")
+
+
+def test_titles_differ_links_lead_somewhere_and_no_zero_is_negative(visit, leaderboard):
+    page = visit(leaderboard)
+    titles = page.locator("h3, #plot option").all_text_contents()
+    titles += page.evaluate("[...document.images].map(each => each.alt)")
+    assert [title for title, count in Counter(titles).items() if count > 1] == []
+    assert not re.search(r"[-−]0\.0+\b", page.text_content("body").split("Chart.js")[0])
+    for link in set(page.evaluate("[...document.links].map(a => a.getAttribute('href'))")):
+        is_there = page.locator(link).count() if link[0] == "#" else (leaderboard / link).exists()
+        assert is_there or link.startswith("https://")
+
+
+def test_compare_two_gives_the_verdicts_of_head_to_head(visit, leaderboard):
+    page, pairs = visit(leaderboard), pd.read_csv(leaderboard / "head_to_head.csv")
+    said = choose(page, "RoPE", "PaTH")
+    for row in pairs.query("variant == 'rope' and against == 'path'").itertuples():
+        (line,) = re.findall(f"On {row.board}, RoPE is {row.verdict} .* is (.*)", said)
+        numbers = list(map(float, re.findall(r"[-+]\d\.\d+", line)))
+        assert numbers == pytest.approx([row.effect, row.effect_low, row.effect_high], abs=0.0051)
+
+
+def test_compare_two_has_each_board_and_task_and_says_what_was_not_run(visit, uneven):
+    page = visit(uneven)
+    names = ["late", "prose", "RoPE base=5", "RoPE base=20", "RoPE base=100"]
+    assert page.locator("#first option").all_inner_texts() == names
+
+    said = choose(page, "RoPE base=5", "RoPE base=20")
+    assert (
+        "On algorithms, RoPE base=5 is better" in said and "On text, RoPE base=5 is worse" in said
+    )
+    assert re.search(r"sort\s+\+0.60 \[\+0.\d\d, \+0.\d\d\]\s+better", said)
+
+    said = choose(page, "late", "RoPE base=5")
+    assert re.search(r"copy\s+-0.50 \[-0.\d\d, -0.\d\d\]\s+worse\s+sort\s+late was not run", said)
+    assert "on 1 of its 2 tasks" in said and "On text, late was not run." in said
+    assert drawn(page, "#pair-charts") == [["late", "RoPE base=5"]]
+
+    said = choose(page, "late", "prose")
+    assert "On algorithms, prose was not run." in said and not drawn(page, "#pair-charts")
+
+
+def test_the_pair_is_in_the_address_and_survives_back_and_reload(visit, uneven):
+    def shown(page):
+        menus = page.locator("#first :checked, #second :checked").all_inner_texts()
+        assert drawn(page, "#pair-charts")[0] == menus
+        assert f"{menus[0]} is" in page.inner_text("#pair-verdicts")
+        return menus
+
+    page = visit(uneven, query="?first=gone")
+    choose(page, "late", "RoPE base=100")
+    page.select_option("#second", label="RoPE base=5")
+    page.reload()
+    assert shown(page) == ["late", "RoPE base=5"]
+    page.goto("about:blank")
+    page.go_back()
+    assert shown(page) == ["late", "RoPE base=5"]
+    page.go_back()
+    assert shown(page) == ["late", "RoPE base=100"]
+    assert shown(visit(uneven, query=page.url[page.url.index("?") :])) == shown(page)
+
+
+def test_a_legend_has_its_lines_dashes_and_a_curve_at_one_is_whole(visit, uneven):
+    page = visit(uneven)
+    (names,), (dashes,) = drawn(page, "#plot-charts"), drawn(page, "#plot-charts", "borderDash")
+    assert names == ["late", "RoPE base=5", "RoPE base=20", "RoPE base=100"]
+    assert page.locator("#plot-legend [aria-pressed]").all_inner_texts() == names
+    swatches = page.locator("#plot-legend canvas").all()
+    assert [each.evaluate("c => c.getContext('2d').getLineDash()") for each in swatches] == dashes
+    assert len(set(map(tuple, dashes))) == len(names)
+
+    page.get_by_role("button", name="Hide all").click()
+    page.get_by_role("button", name="RoPE base=5").click()
+    assert drawn(page, "#plot-charts") == [["RoPE base=5"]]
+    ink_above_one = """canvas => {
+        const { top, right } = Chart.getChart(canvas).chartArea;
+        return canvas.getContext("2d").getImageData(right - 20, top - 1, 1, 1).data[3];
+    }"""
+    assert page.locator("#plot-charts canvas").evaluate(ink_above_one) > 128
+
+
+@pytest.mark.parametrize("report", ["leaderboard", "uneven"])
+def test_every_curve_shows_in_the_dark(visit, request, report):
+    def luminance(colour):
+        red, green, blue = (int(each) / 255 for each in re.findall(r"\d+", colour)[:3])
+        return 0.2126 * red**2.2 + 0.7152 * green**2.2 + 0.0722 * blue**2.2 + 0.05
+
+    page = visit(request.getfixturevalue(report), PHONE)
+    page.get_by_role("button", name="Show all").click()
+    paper = luminance(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+    (colours,) = drawn(page, "#plot-charts", "borderColor")
+    assert min(map(luminance, colours)) > 3 * paper
+
+
+def test_names_stay_text_and_a_mistake_is_marked(posbench, visit, sweep):
+    claim = {"claim": HOSTILE, "metric": "unseen", "direction": "higher", "source": HOSTILE}
+    claim |= {"group": {"scheme": HOSTILE}, "against": {"scheme": "_b"}}
+    store(sweep, [synthetic(name, HOSTILE) for name in (HOSTILE, "_b")], [claim])
+    assert posbench("report", sweep).status == 0
+    page = visit(sweep / "report")
+    assert HOSTILE in page.inner_text(".claim") and HOSTILE in choose(page, HOSTILE, "_b")
+    assert not page.locator("img").count() and page.locator("#mistakes mark").count()
+    assert "width 32 with 2 layers" in page.text_content("#methods")

@@ -140,7 +140,7 @@ def test_scoring_during_training_changes_no_weight(posbench, tmp_path, more):
     assert "2 to do" in posbench(*command, "eval.every=10", "--out", "plain").out
     assert all(path.read_bytes() == content for path, content in kept.items())
     pd.testing.assert_frame_equal(load_table("plain", "by_step"), steps)
-    posbench("report", "plain")
+    posbench("report", "plain", "--full")
     assert {"by_step.csv", "steps-copy.png"} <= {
         path.name for path in tmp_path.glob("plain/report/**/*")
     }

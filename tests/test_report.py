@@ -28,7 +28,7 @@ def test_the_files_keep_their_public_columns(posbench, sweep):
         assert header[: len(columns.split())] == columns.split()
         assert (sweep / f"report/{name}.md").read_text().startswith(f"| {header[0]} |")
     assert r"\toprule" in (sweep / "report/summary.tex").read_text()
-    for stem in ("length-copy", "training-copy", "ranking"):
+    for stem in ("length-copy", "ranking"):
         assert (sweep / f"report/figures/{stem}.png").read_bytes().startswith(b"\x89PNG")
         assert (sweep / f"report/figures/{stem}.pdf").read_bytes().startswith(b"%PDF")
     written = pd.read_csv(sweep / "report/by_length.csv", dtype={"run": str})

@@ -97,7 +97,7 @@ def test_pooled_trials_make_one_choice_for_every_task(posbench, tmp_path):
 def test_candidates_that_are_no_numbers_are_listed_and_not_drawn(posbench, tmp_path):
     lists = "tune.scheme={gain:[1,8],threshold:[null,2],negative_eigenvalues:[false,true]}"
     posbench("run", *TINY, "scheme=t5,fire,deltanet", lists, "tune.seeds=1", "tune.by=seen")
-    assert posbench("report").status == 0
+    assert posbench("report", "--full").status == 0
     report = tmp_path / "results/custom/report"
     assert "threshold=null" in (report / "tuning.csv").read_text()
     drawn = [path.name for path in report.glob("figures/tuning-*.png")]

@@ -76,15 +76,17 @@ def test_runs_on_two_files_are_named_by_the_files(posbench, tmp_path, server):
     assert {run["displayName"] for run in server.runs.values()} == expected
 
 
-def test_a_report_adds_one_run_with_its_tables_and_figures(posbench, sweep, monkeypatch):
+def test_a_report_adds_one_run_with_its_tables_and_first_figure(posbench, sweep, monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "offline")
     for _ in range(2):
         assert posbench("report", sweep).status == 0
     (run,) = offline_runs(sweep / "report")
     tables = {path.name.partition("_0_")[0]: path for path in run.glob("files/media/table/*")}
-    assert set(tables) == {"summary", "ranking", "claims", "paper_table", "head_to_head"}
+    assert {"summary", "ranking", "claims", "head_to_head"} <= set(
+        tables
+    ) and "lengths" not in tables
     assert [row[2] for row in json.loads(tables["summary"].read_text())["data"]] == ["nope", "rope"]
-    assert len(list(run.glob("files/media/images/figures/*.png"))) == 3
+    assert len(list(run.glob("files/media/images/figures/*.png"))) == 1
 
 
 def test_sync_replays_a_copied_folder_once(posbench, sweep, tmp_path, monkeypatch):

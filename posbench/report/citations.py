@@ -1,4 +1,4 @@
-"""references.bib: the paper of each scheme and task in a report.
+"""references.bib: posbench, and the paper of each scheme and task in a report.
 
 A `paper` is a BibTeX entry, the URL of one in papers.bib, or else any URL or text.
 """
@@ -15,6 +15,12 @@ from posbench.report.latex import escape_latex
 
 ARXIV = re.compile(r"arxiv(?:\.org/\w+/|:? ?)(\d{4}\.\d{4,5})", re.I)
 URL = re.compile(r"https?://[^\s{}\"]+")
+POSBENCH = """@misc{posbench,
+  title = {{posbench}: Compare positional schemes for transformers beyond the training length},
+  author = {{The posbench project}},
+  howpublished = {Software},
+}
+"""
 
 
 def link(paper: str) -> str:
@@ -41,6 +47,7 @@ def _entry(key: str, about: About) -> str:
         return escape_latex(value.replace("{", "(").replace("}", ")"))
 
     fields = {
+        "key": text(key),  # BibTeX sorts by it, for lack of an author
         "title": f"{{{text(about.label or key)}}}",
         "note": "" if URL.fullmatch(paper) else text(paper),
         "url": quote(url, safe=":/?&=#%+~"),
@@ -60,4 +67,5 @@ def bibliography(study: Study) -> str:
             keys.add(key)
             if about.paper:
                 cited_for[_entry(key, about)].append(f"{group}={key}")
-    return "\n".join(f"% {' '.join(names)}\n{entry}\n" for entry, names in cited_for.items())
+    papers = [f"% {' '.join(names)}\n{entry}\n" for entry, names in cited_for.items()]
+    return "\n".join([POSBENCH, *papers])

@@ -2,27 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from rich.console import Console
 
 from posbench import records
 from posbench.records import published
-from posbench.report import (
-    attention_figures,
-    canvas,
-    citations,
-    export,
-    figures,
-    latex_tables,
-    methods,
-    output,
-    page,
-    screen,
-)
-from posbench.report.canvas import Picture, Sketch
+from posbench.report import citations, export, latex_tables, output, plots, screen
 from posbench.report.contents import Report
+from posbench.report.figures import choice, sketch
+from posbench.report.page import methods, render
 from posbench.terminal import say
 from posbench.tracking import dashboard, workspace
 
@@ -35,20 +24,10 @@ def default_out(places: list[Path], report: Report) -> Path:
     full = published.outputs(last) or last / "report"
     if not report.study.chosen:
         return full
-    choice = re.sub(r"[^a-z0-9_.]+", "-", " ".join(report.study.chosen).lower()).strip("-")
-    if len(choice) > 60:
-        choice = f"{choice[:50]}-{records.digest(choice)[:6]}"
-    return full.with_name(f"{full.name}-{choice}")
-
-
-def _with_stems(sketches: list[Sketch], pictures: Iterable[Picture]) -> list[page.Shown]:
-    shown: dict[str, page.Shown] = {}
-    for sketch, picture in zip(sketches, pictures, strict=True):
-        stem = re.sub(r"[^a-z0-9_.]+", "-", sketch.name.lower())[:100].strip("-")
-        if stem in shown:
-            stem += f"-{records.digest([sketch.name, len(shown)])[:6]}"
-        shown[stem] = page.Shown(stem, sketch, picture)
-    return list(shown.values())
+    flags = re.sub(r"[^a-z0-9_.]+", "-", " ".join(report.study.chosen).lower()).strip("-")
+    if len(flags) > 60:
+        flags = f"{flags[:50]}-{records.digest(flags)[:6]}"
+    return full.with_name(f"{full.name}-{flags}")
 
 
 def table_files(report: Report) -> dict[str, str]:
@@ -57,22 +36,20 @@ def table_files(report: Report) -> dict[str, str]:
     for name, table in report.tables.items():
         files[f"{name}.csv"] = export.csv(named := export.named(table))
         files[f"{name}.md"] = export.markdown(named)
-        if name != "by_depth":  # its figure is what a paper takes
+        if name != "by_depth":  # a paper takes its figure
             files[f"{name}.tex"] = latex_tables.document(
                 report.views[name], is_titled=name != "paper_table"
             )
     return files
 
 
-def _log(
-    board: dashboard.Dashboard, report: Report, name: str, out: Path, shown: list[page.Shown]
-) -> None:
+def _log(board: dashboard.Dashboard, report: Report, name: str, figures: list[Path]) -> None:
     tables = {
         key: json.loads(export.named(table).to_json(orient="split", index=False))
         for key, table in report.tables.items()
         if key not in NOT_FOR_WANDB
     }
-    stems = [figure.stem for figure in shown]
+    stems = [figure.stem for figure in figures]
     board.send(
         {
             "do": "report",
@@ -80,27 +57,33 @@ def _log(
             "name": f"report / {name}",
             "notes": f"{report.answer.question} {report.summary}",
             "tables": tables,
-            "figures": [str((out / f"figures/{stem}.png").resolve()) for stem in stems],
+            "figures": [str(figure.resolve()) for figure in figures],
         }
     )
-    sections = workspace.of_report(page.lead(report, shown).stem, stems, list(tables))
+    sections = workspace.of_report(stems, list(tables))
     board.save_workspace(f"{name} report", sections | workspace.of_runs(report.study.results))
+
+
+def _files(report: Report, places: list[Path], full: bool) -> dict[str, bytes]:
+    curves = plots.by_kind(report)
+    sketches = choice.sketches(report, curves).items()
+    pictures = {stem: sketch.render(each) for stem, each in sketches if full or not each.is_extra}
+    texts = table_files(report) | {"report.html": render.page(report, curves, pictures, places)}
+    files = {file: text.encode() for file, text in texts.items()}
+    for stem, picture in pictures.items():
+        files |= {f"figures/{stem}.png": picture.png, f"figures/{stem}.pdf": picture.pdf}
+    return files
 
 
 def write(report: Report, places: list[Path], out: Path, full: bool, console: Console) -> None:
     settings = dashboard.settings_for(report.study.results)
     records.require_writable(out)
-    sketches = [*figures.sketches(report), *attention_figures.sketches(report)]
-    drawing = canvas.render_all(sketches)
     with dashboard.Dashboard(out, settings, console) as board:
-        texts, shown = table_files(report), _with_stems(sketches, drawing)
-        texts["report.html"] = page.render(report, shown, places)
-        files = {file: text.encode() for file, text in texts.items()}
-        for stem, _, picture in shown:
-            files |= {f"figures/{stem}.png": picture.png, f"figures/{stem}.pdf": picture.pdf}
-        output.write(out, files)
+        output.write(out, files := _files(report, places, full))
         if board.process:
-            _log(board, report, methods.title(report.study, places), out, shown)
+            # W&B draws its own curves, so it gets only the first figure.
+            figures = [out / file for file in files if file.endswith(".png")][:1]
+            _log(board, report, methods.title(report.study, places), figures)
         # Last, so that a closed pipe costs no file.
         (screen.show_whole_report if full else screen.show_report)(console, report, places)
         if full:

@@ -45,7 +45,7 @@ def markdown_text(text: str) -> str:
 def markdown(table: pd.DataFrame) -> str:
     def cells(column: pd.Series) -> list[str]:
         if pd.api.types.is_float_dtype(column):
-            return ["" if value != value else f"{value:.4g}" for value in column.tolist()]
+            return ["" if value != value else f"{value:z.4g}" for value in column.tolist()]
         known = column.notna().tolist()
         return [
             markdown_text(str(value)) if is_known else ""

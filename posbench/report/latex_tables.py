@@ -69,7 +69,7 @@ def _tabulars(view: View, is_titled: bool) -> Iterator[str]:
             lines += [r"\toprule", _line(view, None, block, widths), r"\midrule"]
             places = range(start, min(start + rows_at_most, len(view.rows)))
             lines += [_line(view, place, block, widths) for place in places]
-            yield "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+            yield "\n".join([*lines, r"\bottomrule", r"\end{tabular}%", ""])
 
 
 def document(views: list[View], is_titled: bool = True) -> str:

@@ -1,9 +1,8 @@
 """How curves are told apart: by colour, and in greyscale by marker and dashes."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import cycle
 from typing import Any
 
 import matplotlib as mpl
@@ -12,12 +11,11 @@ from matplotlib.colors import to_hex, to_rgb
 
 from posbench.analysis import numeric
 from posbench.analysis.variants import Key
-from posbench.records.flat import in_order
 
 Colours = Mapping[Key, str]
 
 # Each shows on white and on near black. The first seven follow Okabe and Ito's palette, which
-# colour-blind readers can tell apart. Legends list the schemes in this order.
+# colour-blind readers can tell apart.
 SCHEME_COLOURS = {
     "nope": "#7f7f7f",
     "rope": "#d55e00",
@@ -62,35 +60,25 @@ SPARE_COLOURS = ["#e0218a", "#00b44b", "#f069e1", "#b43c69", "#ff6987"]  # for p
 PALETTE = [*SPARE_COLOURS, *SCHEME_COLOURS.values()]
 RAMPS = ("Blues", "Oranges", "Greens", "Purples")
 MARKERS = "osD^vPX*"
-DASHES = ["-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2))]
+DASHES: list[list[float]] = [[], [4, 1.5], [1, 1], [5, 1.5, 1, 1.5]]  # in the line's widths
 MOST_CURVES = len(MARKERS)
+NUMBER = re.compile(r"(\d+(?:\.\d+)?(?:e[-+]?\d+)?)")
 
 
-@dataclass(frozen=True)
-class Style:
-    colour: str
-    marker: str
-    dashes: Any
+def alphabetical(variants: Iterable[Key]) -> list[Key]:
+    """By their usual names, with numbers in numeric order: RoPE 25% comes before RoPE 100%."""
 
-    @property
-    def size(self) -> float:
-        """So that each shape has about the same ink."""
-        return {"*": 7, "s": 3.9, "D": 3.7, "o": 4.4}.get(self.marker, 5.2)
+    def parts(variant: Key) -> list[Any]:
+        pieces = NUMBER.split(variant.label.casefold())
+        return [float(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 
-    def line(self) -> dict[str, Any]:
-        return {"color": self.colour, "marker": self.marker, "ls": self.dashes, "ms": self.size}
-
-
-def order(variant: Key) -> tuple[Any, ...]:
-    schemes = [*SCHEME_COLOURS, variant.name]
-    settings = [(key, in_order(value)) for key, value in variant.settings]
-    return schemes.index(variant.name), variant.name, settings
+    return sorted(dict.fromkeys(variants), key=parts)
 
 
 def _ramps(variants: Sequence[Key]) -> dict[Key, str]:
     """From light to dark as the number grows, short of black."""
     found = numeric.series(variants)
-    ramps = [("viridis_r", 0.12, 0.75)] if len(found) == 1 else [(n, 0.45, 0.85) for n in RAMPS]
+    ramps = [("viridis_r", 0.22, 0.9)] if len(found) == 1 else [(n, 0.5, 0.9) for n in RAMPS]
     return {
         variant: to_hex(mpl.colormaps[ramp](place))
         for (_, own), (ramp, lightest, darkest) in zip(found, ramps, strict=False)
@@ -105,7 +93,7 @@ def _farthest(taken: Iterable[str]) -> str:
 
 def colours(variants: Iterable[Key]) -> dict[Key, str]:
     """One for each variant of a report. A scheme's plainest variant has the scheme's own."""
-    ordered = sorted(set(variants), key=order)
+    ordered = sorted(alphabetical(variants), key=lambda variant: len(variant.settings))
     found = _ramps(ordered)
     plug_ins = dict.fromkeys(each.name for each in ordered if each.name not in SCHEME_COLOURS)
     unused = SCHEME_COLOURS | dict(zip(plug_ins, SPARE_COLOURS, strict=False))
@@ -121,13 +109,6 @@ def colours(variants: Iterable[Key]) -> dict[Key, str]:
     return found
 
 
-def styles(variants: Sequence[Key], known: Colours) -> dict[Key, Style]:
-    """For one panel. `known` has the report's colours."""
-    ordered, found = sorted(variants, key=order), dict[Key, Style]()
-    wanted = colours(ordered) | dict(known)
-    for variant, marker, dashes in zip(ordered, MARKERS, cycle(DASHES), strict=False):
-        taken = [look.colour for look in found.values()]
-        # Only in a report with more variants than there are colours can two have the same.
-        colour = _farthest(taken) if wanted[variant] in taken else wanted[variant]
-        found[variant] = Style(colour, marker, dashes)
-    return found
+def for_curves(curves: Iterable[Key], known: Colours) -> dict[Key, str]:
+    """A curve that is no variant, such as a series of them, gets a colour of its own."""
+    return colours(each for each in curves if each not in known) | dict(known)

@@ -32,9 +32,8 @@ def of_runs(results: Results) -> Sections:
     }
 
 
-def of_report(lead: str, figures: list[str], tables: list[str]) -> Sections:
-    stems = dict.fromkeys([lead, *figures])
+def of_report(figures: list[str], tables: list[str]) -> Sections:
     return {
         "Report: tables": [{"table": name} for name in tables],
-        "Report: figures": [{"image": f"figures/{stem}"} for stem in stems],
+        "Report: figures": [{"image": f"figures/{stem}"} for stem in figures],
     }

@@ -1,0 +1,1 @@
+"""The PNG and PDF figures, for a paper."""

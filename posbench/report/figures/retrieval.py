@@ -1,0 +1,58 @@
+"""Facts in text: each variant's rise in loss against the share that it retrieves."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from posbench.analysis.measures import THRESHOLD
+from posbench.analysis.retrieval import KEPT_WITHIN
+from posbench.report.contents import Report
+from posbench.report.figures import scatter
+from posbench.report.figures.sketch import WIDTH, Sketch, fold
+from posbench.report.retrieval import groups
+from posbench.report.style import Colours
+
+FEW_POINTS = 8  # more get a wide figure, without intervals
+RISES = [0, 0.05, 0.1, 0.3, 1, 3]
+
+
+def _draw(rows: pd.DataFrame, colours: Colours, has_bars: bool) -> Figure:
+    """Small rises crowd together, so the axis is logarithmic past the threshold."""
+    width, height = (2.1 * WIDTH, 4.3) if len(rows) > FEW_POINTS else (WIDTH, 2.8)
+    figure = Figure((width, height))
+    # Its place is fixed now, since the names are fitted into it.
+    axes = figure.add_axes((0.55 / width, 0.45 / height, 1 - 0.62 / width, 1 - 0.5 / height))
+    x, y, own = rows["loss_rise"], rows["retrieved"], [colours[each] for each in rows["variant"]]
+    if has_bars:
+        axes.vlines(x, rows["retrieved_low"], rows["retrieved_high"], own, linewidth=0.6)
+        axes.hlines(y, rows["loss_rise_low"], rows["loss_rise_high"], own, linewidth=0.6)
+    faces = np.where(rows["seeds_learned"] == rows["seeds"], own, "white").tolist()
+    axes.scatter(x, y, 16, faces, edgecolors=own, linewidths=0.8, zorder=2)
+    for line, at in ((axes.axvline, KEPT_WITHIN), (axes.axhline, THRESHOLD)):
+        line(at, color="#999999", linewidth=0.6, linestyle="--", zorder=0)
+    axes.set_xscale("symlog", linthresh=KEPT_WITHIN)
+    axes.set_xticks(RISES, [f"{rise:g}" for rise in RISES])
+    axes.set_yticks(np.linspace(0, 1, 6))
+    axes.set_xlim(min(0, x.min()) - 0.03, 2 * max(x.max(), KEPT_WITHIN))
+    axes.set_ylim(-0.15, 1.15)  # with room for the names
+    axes.set(xlabel="rise in text loss (nats)", ylabel="share of facts retrieved")
+    names = [fold(each.label, 22) for each in rows["variant"]]
+    scatter.name_points(axes, list(zip(x, y, strict=True)), names, own)
+    return figure
+
+
+def sketches(report: Report) -> Iterator[Sketch]:
+    for rows in groups(report.table("retrieval")):
+        if len(scored := rows.dropna(subset=["loss_rise", "retrieved"])):
+            task, length, trained = rows.iloc[0][["task_setting", "length", "train_length"]]
+            caption = "Top left is best. Dashed lines are the two thresholds."
+            if has_bars := len(scored) <= FEW_POINTS and scored["retrieved_low"].notna().any():
+                caption += " Bars are 95% intervals over seeds."
+            if (scored["seeds_learned"] < scored["seeds"]).any():
+                caption += " A hollow point has seeds that did not learn the training length."
+            title = f"{task}: loss and retrieval at {length / trained:g}× the context"
+            draw = partial(_draw, scored, report.colours, has_bars)
+            yield Sketch(f"retrieval-{task}-{length}", title, caption, draw, section="retrieval")
