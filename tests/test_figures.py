@@ -1,7 +1,7 @@
 """The figures for a paper: which are drawn, and what their legends and captions say."""
 
 import pytest
-from kit import report_of, seeds, synthetic
+from kit import report_of, seeds, store, synthetic
 from matplotlib.colors import to_rgb
 
 from posbench import records
@@ -74,3 +74,11 @@ def test_markers_stand_only_at_scored_lengths(task):
     report = report_of([synthetic("nope", task, lengths=lengths, **{"task.train_length": 64})])
     (line,) = sketches(report)[f"length-{task}"].draw().axes[0].lines
     assert len(line.get_xdata()) > 1 and set(line.get_xdata()) <= set(lengths)
+
+
+def test_runs_that_all_diverged_at_once_get_a_report_without_curves(posbench, tmp_path):
+    no_curve = {"curve": records.Curve(step=[], loss=[], peak=[])}
+    pairs = [synthetic(name, diverged=True) for name in ("nope", "rope")]
+    folder = store(tmp_path / "s", [(run.model_copy(update=no_curve), rest) for run, rest in pairs])
+    assert posbench("report", folder, "--full").status == 0
+    assert [path.name for path in folder.glob("report/figures/*.png")] == ["ranking.png"]

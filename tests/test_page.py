@@ -174,8 +174,8 @@ def test_a_legend_has_its_lines_dashes_and_a_curve_at_one_is_whole(visit, uneven
     page.get_by_role("button", name="RoPE base=5").click()
     assert drawn(page, "#plot-charts") == [["RoPE base=5"]]
     ink_above_one = """canvas => {
-        const { top, right } = Chart.getChart(canvas).chartArea;
-        return canvas.getContext("2d").getImageData(right - 20, top - 1, 1, 1).data[3];
+        const { x, y } = Chart.getChart(canvas).getDatasetMeta(0).data[1];
+        return canvas.getContext("2d").getImageData(x, y - 2, 1, 1).data[3];
     }"""
     assert page.locator("#plot-charts canvas").evaluate(ink_above_one) > 128
 

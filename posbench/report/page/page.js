@@ -117,14 +117,14 @@ function showPlot() {
   const buttons = curves.map(() => element("button", legend));
   function press(isPressed) {
     curves.forEach((curve, place) => {
-      plot.curves[place].isChosen = curve.isChosen = isPressed(curve);
+      curve.isChosen = isPressed(curve);
       buttons[place].ariaPressed = curve.isChosen;
     });
     drawPlot(emptied("plot-charts"), plot, curves.filter((curve) => curve.isChosen));
   }
   curves.forEach((curve, place) => {
     legendEntry(buttons[place], curve);
-    buttons[place].onclick = () => press((each) => each.isChosen !== (each === curve));
+    buttons[place].onclick = () => press((each) => (each === curve ? !each.isChosen : each.isChosen));
   });
   element("button", legend, { textContent: "Show all", onclick: () => press(() => true) });
   element("button", legend, { textContent: "Hide all", onclick: () => press(() => false) });
