@@ -161,7 +161,9 @@ def report(
         list[str] | None,
         typer.Option("--task", "--tasks", metavar="NAMES", help="Only these: copy,sort."),
     ] = None,
-    full: Annotated[bool, typer.Option("--full", help="Print it all, not one screen.")] = False,
+    full: Annotated[
+        bool, typer.Option("--full", help="Print every table, draw every figure.")
+    ] = False,
     superseded: Annotated[bool, typer.Option("--all", help="Include superseded runs.")] = False,
     by: Annotated[
         str, typer.Option(metavar="MEASURE", help="Rank by score or token_accuracy.")

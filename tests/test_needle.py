@@ -126,8 +126,7 @@ def test_a_sweep_reports_loss_and_retrieval(posbench, tmp_path):
     lengths = "eval.lengths=[16,48,400]"  # past the learned table
     assert posbench("run", *SMALL, lengths, "scheme=gpt_oss,learned", "--out", out).status == 0
     said = " ".join(posbench("report", out).out.split())
-    assert "Still retrieve: none" in said and "Cannot read so long an input: Learned" in said
-    assert "Did not learn to retrieve at the training length" in said and "not learned" in said
+    assert "gpt-oss leads on text" in said and "did not learn the trained lengths" in said
     depths = load_table(out, "by_depth")
     assert sorted(depths.query("length == 400")["depth"]) == [0.125, 0.375, 0.625, 0.875]
     assert (out / "report/figures/retrieval-needle-400.png").exists()

@@ -12,9 +12,9 @@ import pandas as pd
 
 from posbench.analysis import statistics
 from posbench.analysis.statistics import Bounds, Estimate, Floats
-from posbench.analysis.study import CELL, Study
+from posbench.analysis.study import CELL, ROLES, Study
 from posbench.analysis.variants import Key
-from posbench.records.run import BOARDS
+from posbench.records.run import BOARD_KINDS
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Measure:
     level_within: float = 0  # a difference that is shown to be smaller than this is no win
     bounds: Bounds | None = None
     lower_is_better: bool = False
-    weighs_families: bool = False  # equally; otherwise it weighs tasks equally
+    weighs_families: bool = False  # if true, families weigh equally; if not, tasks do
 
 
 ACCURACY_LEVEL, LOSS_LEVEL = 0.05, 0.02
@@ -48,14 +48,17 @@ class Board:
     tasks: list[Key]
     families: list[str]  # of the tasks
     scores: dict[Key, Floats]  # (seeds, tasks) for each variant, with NaN where there is none
-    kind: str = ""
-    protocol: str = ""  # what sets it apart from the plain board of its kind
+    kind: str = ""  # algorithms, text or retrieval
+    protocol: str = ""  # what sets it apart from the main board of its kind
 
     @classmethod
     def of(
         cls, runs: pd.DataFrame, measure: Measure, kind: str = "", protocol: str = ""
     ) -> "Board":
-        """A task on which some seed has no value does not count, since the rest would flatter."""
+        """If a run has no value, as when it diverged, its variant loses that whole task.
+
+        The other seeds alone would flatter it.
+        """
         families = runs.groupby("task_setting")["family"].first()
         is_whole = runs[measure.name].notna().groupby([runs[key] for key in CELL]).transform("all")
         values = runs.assign(value=runs[measure.name].where(is_whole & ~runs["sees_later"]))
@@ -77,7 +80,7 @@ class Board:
         return self.runs["role"].iloc[0] == "main"
 
     def on(self, tasks: list[Key]) -> "Board":
-        """The same board with only these of its tasks."""
+        """The same board, with the scores of these tasks alone. `runs` stays whole."""
         places = [self.tasks.index(task) for task in tasks]
         return replace(
             self,
@@ -87,7 +90,7 @@ class Board:
         )
 
     def weights(self, counted: np.ndarray) -> Floats:
-        """Of the tasks where `counted` is true."""
+        """The weight of each task that the mask `counted` keeps."""
         families = [self.families[place] for place in np.flatnonzero(counted)]
         if self.measure.weighs_families:
             return statistics.family_weights(families)
@@ -95,7 +98,11 @@ class Board:
 
     @cached_property
     def ranked_tasks(self) -> np.ndarray:
-        """Which tasks most variants ran on, so that a new entrant changes nobody's mean."""
+        """A mask of the tasks that a mean is over: the set that the most variants have.
+
+        So an entrant with other tasks changes no mean on an established board. A tie goes to
+        the larger set.
+        """
         scored = [tuple(np.isfinite(own).sum(axis=0) > 0) for own in self.scores.values()]
         counts = Counter(tasks for tasks in scored if any(tasks))
         nothing = (False,) * len(self.tasks)
@@ -109,18 +116,19 @@ class Board:
         return statistics.estimate(own, self.measure.bounds, self.weights(self.ranked_tasks))
 
 
-def _place(role: str, is_assisted: bool, protocol: str) -> tuple[str, bool, int, str]:
+def _sort_key(role: str, is_assisted: bool, protocol: str) -> tuple[int, bool, int, str]:
     """The shorter name comes first, so width=64 is before width=128."""
-    return role, is_assisted, len(protocol), protocol
+    return list(ROLES).index(role), is_assisted, len(protocol), protocol
 
 
 def of(study: Study) -> list[Board]:
-    """The plain ones come first, and trials last."""
+    """The main ones come first, and trials last."""
     found = []
     groups = study.frame.groupby(["role", "assisted", "protocol"])
-    for (_, _, protocol), runs in sorted(groups, key=lambda group: _place(*group[0])):
-        for kind in BOARDS:
+    for (_, _, protocol), runs in sorted(groups, key=lambda group: _sort_key(*group[0])):
+        for kind in BOARD_KINDS:
             measure = MEASURES["unseen_loss" if kind == "text" else study.ranked_by]
-            if runs[kind].any():
-                found.append(Board.of(runs[runs[kind]], measure, kind, protocol))
+            counts_here = runs[kind]
+            if counts_here.any():
+                found.append(Board.of(runs[counts_here], measure, kind, protocol))
     return found

@@ -15,12 +15,12 @@ from posbench.analysis.variants import Key
 
 Verdict = Literal["better", "level", "worse", "unsettled"]
 MOST_SEEDS = 1000  # that anyone would add to settle something
-# A gap that clears an interval this much wider is found about four times in five.
-POWER = (1.96 + 0.84) / 1.96
+# A gap that clears an interval this much wider is found with a power of 80%.
+WIDENING = (1.96 + 0.84) / 1.96
 
 
 def verdict(effect: Estimate, measure: Measure) -> Verdict:
-    """Without an interval it is unsettled."""
+    """Level comes first, even if the interval excludes 0. NaN ends leave it unsettled."""
     if -measure.level_within < effect.low and effect.high < measure.level_within:
         return "level"
     if effect.low > 0:
@@ -58,20 +58,24 @@ class Comparison:
 
     @property
     def on_like_tasks(self) -> Estimate:
+        """The effect, with the interval that takes these task families for a sample."""
         return statistics.over_families(self.sample, self.families)
 
     @property
-    def leads(self) -> Floats:
+    def advantages(self) -> Floats:
         """The differences, with those that favour `variant` above 0."""
         sign = -1 if self.measure.lower_is_better else 1
         return (sign * self.differences).round(statistics.DECIMALS)
 
     @property
     def seeds_to_settle(self) -> int | None:
-        """With this many, an effect like the measured one gets a verdict four times in five."""
+        """With this many, an effect like the measured one gets a verdict four times in five.
+
+        None if it has a verdict, or would take too many.
+        """
 
         def are_enough(seeds: int) -> bool:
-            effect = self.sample.with_seeds(seeds).interval().widened(POWER)
+            effect = self.sample.with_seeds(seeds).interval().widened(WIDENING)
             return verdict(effect, self.measure) != "unsettled"
 
         return fewest_seeds(self.sample.seeds, are_enough) if self.verdict == "unsettled" else None
@@ -85,7 +89,7 @@ def compare(board: Board, variant: Key, against: Key) -> Comparison | None:
     if not shared.any():
         return None
     a, b = (np.where(is_paired, own, np.nan)[:, shared] for own in (a, b))
-    if measure.name == "mrr" and measure.bounds:
+    if measure.name == "mrr" and measure.bounds:  # only a claim's board has this measure
         sample = statistics.rank_difference(a, b, measure.bounds)
     else:
         sample = statistics.difference(a, b, measure.bounds, board.weights(shared))

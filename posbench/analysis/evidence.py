@@ -71,9 +71,9 @@ def _keys_to_match(rows: list[Flat], tasks: list[Key], claim: Claim) -> tuple[li
 def _values(claim: Claim, runs: pd.DataFrame) -> pd.Series:
     """Each run's value of the claim's metric."""
     if claim.metric == "mrr":
-        cells = runs.groupby([*PAIRED_BY, "protocol", "extra", "assisted"])["standing"]
+        cells = runs.groupby([*PAIRED_BY, "protocol", "extra", "assisted"])["rank_value"]
         ranks = cells.transform(lambda cell: reciprocal_ranks(cell.fillna(-np.inf)))
-        return ranks.where(runs["standing"].notna())
+        return ranks.where(runs["rank_value"].notna())
     if not claim.between:
         return runs[claim.metric].astype(float)
     if claim.metric == "loss_rise":  # over all the seen lengths, whichever unseen ones count

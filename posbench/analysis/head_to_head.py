@@ -33,7 +33,7 @@ def _rows(board: Board) -> Iterator[dict[str, Any]]:
     shared = board_columns(board) | {"metric": board.measure.name}
     for variant, against in combinations(board.scores, 2):
         if found := compare(board, variant, against):
-            leads = found.leads
+            leads = found.advantages
             yield {
                 **shared,
                 **found.on_like_tasks.columns("tasks"),

@@ -33,7 +33,7 @@ from posbench.records.entries import Entry, actual_settings
 from posbench.records.flat import Flat
 from posbench.records.guessing import boards_of, family_of
 from posbench.records.results import Results
-from posbench.records.run import BOARDS
+from posbench.records.run import BOARD_KINDS
 
 CELL = ["task_setting", "variant"]  # the rows that may be averaged: they differ only in the seed
 RANKED_BY = ["score", "token_accuracy"]  # the measures that a report can rank by
@@ -83,7 +83,7 @@ class Study:
         return self.frame.drop_duplicates(CELL)
 
     def having(self, selector: dict[str, Any]) -> pd.Series:
-        return self.frame["settings"].map(lambda row: flat.matches(row, selector)).astype(bool)
+        return self.frame["settings"].map(flat.matcher(selector)).astype(bool)
 
     def sizes(self) -> pd.Series:
         """Each row's size, such as "width=128", by the settings that vary on its task."""
@@ -151,7 +151,7 @@ def _row(results: Results, entry: Entry, run: Run, evaluation: Evaluation) -> di
         "task": entry.settings["task"],
         "train_length": entry.settings["task.train_length"],
         "family": family_of(run),
-        **{board: board in boards_of(run) for board in BOARDS},  # whether it counts there
+        **{board: board in boards_of(run) for board in BOARD_KINDS},  # whether it counts there
         "scheme": entry.settings["scheme"],
         "positions": entry.settings["positions"],
         "extension": entry.settings["eval.extension"],

@@ -152,7 +152,7 @@ def _lead_rests_on(claim: Claim, found: Evidence) -> str:
     """The fewest tasks without which a rival leads, if the claim's side leads every one now."""
     fewest = []
     for pair in [] if claim.margin else _compared(claim, found):
-        tasks, means = [task.name for task in pair.tasks], np.nanmean(pair.leads, axis=0)
+        tasks, means = [task.name for task in pair.tasks], np.nanmean(pair.advantages, axis=0)
         leads = pd.Series(means * pair.sample.weights).groupby(tasks).sum()
         if leads.sum().round(DECIMALS) <= 0:
             return ""

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -131,17 +131,24 @@ def without_evaluation(row: Flat) -> Flat:
     return {key: value for key, value in row.items() if not key.startswith("eval.")}
 
 
-def matches(row: Flat, selector: dict[str, Any]) -> bool:
-    """Whether each dotted setting has the value, or one of the list of values."""
+def matcher(selector: dict[str, Any]) -> Callable[[Flat], bool]:
+    """Tells whether each dotted setting of a row has the value, or one of the list of values."""
 
     def texts(value: Any) -> set[str]:
         values = [value, *value] if isinstance(value, list) else [value]
         return {format_value(each).lower() for each in values}
 
-    def own(key: str) -> set[str]:
-        return texts(row[key] if key in row else [None, EARLIER_VALUES.get(key)])
+    wanted = {key: texts(value) for key, value in selector.items()}
 
-    return all(own(key) & texts(value) for key, value in selector.items())
+    def has(row: Flat, key: str) -> bool:
+        own = row[key] if key in row else [None, EARLIER_VALUES.get(key)]
+        return not wanted[key].isdisjoint(texts(own))
+
+    return lambda row: all(has(row, key) for key in wanted)
+
+
+def matches(row: Flat, selector: dict[str, Any]) -> bool:
+    return matcher(selector)(row)
 
 
 def is_mark(key: str) -> bool:

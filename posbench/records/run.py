@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from posbench.records.base import FAILURE, RUN, SOURCE, Digest, Fields, Versioned, digest
 
-BOARDS = ("algorithms", "text", "retrieval")  # a task declares on which of these it counts
+BOARD_KINDS = ("algorithms", "text", "retrieval")  # a task declares which it counts on
 
 
 class Curve(Fields):

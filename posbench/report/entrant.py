@@ -27,8 +27,8 @@ def _row(standing: Standing, task: Key, by_length: pd.DataFrame) -> dict[str, st
     cells = {
         "task": str(task) if board.name == "algorithms" else f"{task}: {board.name}",
         "best rival": best.index[0].label if len(best) else EMPTY,
-        "theirs": number(best.mean(), standing.form),
-        "ours": number(means[subject], standing.form),
+        "theirs": number(best.mean(), standing.number_format),
+        "ours": number(means[subject], standing.number_format),
     }
     if board.kind == "text":
         return cells | {"solved": EMPTY, "first error": EMPTY}

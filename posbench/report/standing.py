@@ -6,6 +6,7 @@ It decides nothing. Every word comes from a row of `ranking` or `head_to_head`.
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import compress
+from math import isclose, nan
 from typing import Any
 
 import pandas as pd
@@ -27,8 +28,8 @@ MEANINGS = {
     "algorithms": "The score is the unseen exact match, scaled so that guessing is 0.",
     "text": "Losses are in nats a byte. The rise is the loss past the context minus that within.",
     "retrieval": "The score is the share of facts retrieved past the context, above guessing.",
-    "token_accuracy": "Token accuracy is the share of unseen answer tokens that are right.",
 }
+TOKEN_ACCURACY = "Token accuracy is the share of unseen answer tokens that are right."
 TIERS = "The first of a tier beats every variant in the later tiers."
 MEAN_RANK = "For mean 1/rank, the best on each task and seed gets 1, the next 1/2, and so on."
 PAIRS = (
@@ -54,10 +55,12 @@ class Standing:
         ranking = ranking[ranking["board"] == board.name]
         superseded = set(board.runs["variant"][board.runs["superseded"]])
         wanted = [each for each in ranking["variant"] if each in focus]
-        subject = min(wanted, key=superseded.__contains__, default=ranking["variant"].iloc[0])
+        current = [each for each in wanted if each not in superseded]
+        subject = (current or wanted or list(ranking["variant"]))[0]
         own = pairs[(pairs["board"] == board.name) & (pairs["variant"] == subject)]
-        best_first = ranking[["variant"]].rename(columns={"variant": "against"})
-        return cls(board, ranking, subject, best_first.merge(own))
+        places = {variant: place for place, variant in enumerate(ranking["variant"])}
+        best_first = own.sort_values("against", key=lambda rivals: rivals.map(places))
+        return cls(board, ranking, subject, best_first)
 
     @property
     def means(self) -> pd.Series:
@@ -65,17 +68,17 @@ class Standing:
         return self.ranking.set_index("variant")[self.board.measure.name].dropna()
 
     @property
-    def form(self) -> str:
-        """Of its numbers."""
+    def number_format(self) -> str:
         return ".3f" if self.board.kind == "text" else ".2f"
 
     @property
     def meaning(self) -> str:
-        return MEANINGS.get(self.board.measure.name) or MEANINGS[self.board.kind]
+        is_by_tokens = self.board.measure.name == "token_accuracy"
+        return TOKEN_ACCURACY if is_by_tokens else MEANINGS[self.board.kind]
 
     def _at(self, variant: Key) -> str:
         unit = "a loss of " if self.board.kind == "text" else ""
-        return f"at {unit}{number(self.means[variant], self.form)}"
+        return f"at {unit}{number(self.means[variant], self.number_format)}"
 
     def _rivals(self, verdict: str, most: int = 2) -> str:
         rivals = self.pairs["against"][self.pairs["verdict"] == verdict]
@@ -83,35 +86,36 @@ class Standing:
 
     def _against(self, pair: Any) -> str:
         """Such as "worse than T5 bias: the difference is -0.51 [-0.67, -0.20]"."""
-        gap = estimate(pair.effect, pair.effect_low, pair.effect_high, f"+{self.form}")
-        are_ranked = pair.variant in self.means and pair.against in self.means
-        where = "" if are_ranked else " on the tasks that they share"
+        gap = estimate(pair.effect, pair.effect_low, pair.effect_high, f"+{self.number_format}")
+        in_table = self.means.get(pair.variant, nan) - self.means.get(pair.against, nan)
+        where = "" if isclose(in_table, pair.effect, abs_tol=1e-6) else " on the runs they share"
         return f"{RELATIONS[pair.verdict]} {pair.against.label}{where}: the difference is {gap}"
 
     def _who_leads(self) -> str:
         means, name = self.means, self.board.name
         if means.empty:
-            return f"No variant has a whole score past the training length on {name}."
+            return f"No variant is scored past the training length on every task of {name}."
         leader = means.index[0]
         if len(self.ranking) == 1:
             return f"{leader.label} is {self._at(leader)} on {name}, and has no rival there."
-        if len(means) > 1 and means.nunique() == 1:
-            return f"No variant leads on {name}: all are {self._at(leader)}."
+        if len(tied := means.index[means == means[leader]]) > 1:
+            names = listed(each.label for each in tied)
+            return f"{names} share the lead on {name}, {self._at(leader)}."
         return f"{leader.label} leads on {name}, {self._at(leader)}."
 
     def _place(self) -> str:
-        """Of a subject that does not lead."""
+        """Where the subject stands, if it does not lead alone."""
         means, subject = self.means, self.subject
         if subject not in means:
             return f"{subject.label} lacks a score on some task, and is not ranked."
         place = means.rank(method="min", ascending=self.board.measure.lower_is_better)[subject]
         return f"{subject.label} is number {place:.0f} of {len(means)}, {self._at(subject)}."
 
-    def _verdicts(self, leads: bool) -> list[str]:
+    def _verdicts(self) -> list[str]:
         pairs = self.pairs
         if (seeds := pairs["seeds"].max()) < FEWEST_SEEDS:
             return [f"That is on {counted(seeds, 'seed')}, and a verdict takes {FEWEST_SEEDS}."]
-        if len(pairs) == 1 or not leads:
+        if len(pairs) == 1 or self.subject != self.ranking["variant"].iloc[0]:
             return [f"It is {self._against(next(pairs.itertuples()))}."]
         sentences = [f"It beats {(pairs['verdict'] == 'better').sum()} of {len(pairs)}."]
         if rivals := self._rivals("level"):
@@ -119,6 +123,8 @@ class Standing:
         if rivals := self._rivals("unsettled"):
             verb = "is" if (pairs["verdict"] == "unsettled").sum() == 1 else "are"
             sentences.append(f"{rivals} {verb} too close to call.")
+        if few := (pairs["seeds"] < FEWEST_SEEDS).sum():
+            sentences.append(f"It shares too few seeds with {few} of those.")
         if rivals := self._rivals("worse"):
             sentences.append(f"On the runs that they share, it is worse than {rivals}.")
         return sentences
@@ -126,11 +132,12 @@ class Standing:
     @property
     def paragraph(self) -> str:
         sentences, own = [self._who_leads()], self.ranking.set_index("variant").loc[self.subject]
-        leads = self.subject == self.ranking["variant"].iloc[0]
-        if not leads:
+        means = self.means
+        leads_alone = self.subject in means.index[:1] and (means == means.iloc[0]).sum() == 1
+        if not leads_alone:
             sentences.append(self._place())
         if len(self.pairs):
-            sentences += self._verdicts(leads)
+            sentences += self._verdicts()
         if pd.notna(own["runs_learned"]) and (missed := own["runs"] - own["runs_learned"]):
             runs = counted(own["runs"], "run")
             name = self.subject.label
@@ -149,8 +156,8 @@ class Standing:
         cells = {
             "variant": row.variant.label,
             "tier": number(row.tier, "d") if has_tiers else EMPTY,
-            METRICS[measure]: number(mean, self.form),
-            "95% interval": interval(low, high, self.form),
+            METRICS[measure]: number(mean, self.number_format),
+            "95% interval": interval(low, high, self.number_format),
         }
         if self.board.kind == "text":
             seen, rise = number(row.seen_loss, ".3f"), number(row.loss_rise, "+.3f")
@@ -165,7 +172,7 @@ class Standing:
     def _over_which_tasks(self) -> str:
         board = self.board
         ranked = board.on(list(compress(board.tasks, board.ranked_tasks)))
-        text = f"It is over {counted(len(ranked.tasks), 'task')}"
+        text = f"It is averaged over {counted(len(ranked.tasks), 'task')}"
         if 0 < len(ranked.tasks) < len(board.tasks):
             text += f" of {len(board.tasks)} ({listed(ranked.tasks, 9)})"
         if board.measure.weighs_families and 1 < len(set(ranked.families)) < len(ranked.tasks):
@@ -173,7 +180,7 @@ class Standing:
         return f"{text}."
 
     def table(self, most: int | None = None) -> View:
-        """With `most`, a long one has only so many of the best, the subject and RoPE."""
+        """With `most`, a long table keeps that many of the best, the subject and plain RoPE."""
         ranking = self.ranking
         most = most if len(ranking) > SHORT_TABLE else None
         baselines = [each for each in ranking["variant"] if each.name == BASELINE]
@@ -181,13 +188,15 @@ class Standing:
         kept = [*ranking["variant"].iloc[:most], self.subject, plainest]
         has_tiers = bool(ranking[f"{self.board.measure.name}_low"].notna().any())
         rows = [self._row(row, has_tiers) for row in ranking.itertuples() if row.variant in kept]
-        notes = [self.meaning, self._over_which_tasks(), *[TIERS] * has_tiers]
+        notes = [self.meaning, self._over_which_tasks()]
+        if has_tiers:
+            notes.append(TIERS)
         if self.board.kind != "text":
             notes += [SOLVED, MEAN_RANK]
         return of_rows(f"Ranking on {self.board.name}", rows, note=" ".join(notes))
 
     def against_each(self) -> View:
-        form = f"+{self.form}"
+        form = f"+{self.number_format}"
         rows = [
             {
                 "against": pair.against.label,
@@ -203,4 +212,4 @@ class Standing:
         measure, name = self.board.measure, self.subject.label
         title = f"On {self.board.name}: the {METRICS[measure.name]} of {name} minus each rival's"
         level = f"Level is an interval within ±{measure.level_within}."
-        return of_rows(title, rows, 2, note=f"{PAIRS} {level}")
+        return of_rows(title, rows, text_columns=2, note=f"{PAIRS} {level}")
