@@ -1,10 +1,16 @@
 """posbench.Attention, and a loaded model's logits."""
 
+import os
+import re
+import shlex
+import socket
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
 import torch
-from kit import ALL_SCHEMES, DEPTHS, assembled, plug_in
+from kit import ALL_SCHEMES, DEPTHS, ROOT, assembled, plug_in
 
 from posbench import Attention, Cache, load_model, load_results
 from posbench.errors import BadInput
@@ -154,6 +160,36 @@ def test_it_compiles_whole(name, monkeypatch):
     torch.compiler.reset()
     compiled = torch.compile(layer, fullgraph=True, backend="eager")
     torch.testing.assert_close(compiled(x, mask), layer(x, mask))
+
+
+# Put around the example, in each of its processes.
+WITH_SETTINGS_WATCHED = """
+import torch
+
+def settings():
+    switches = torch.backends.mkldnn.matmul.fp32_precision, torch.backends.cuda.matmul.allow_tf32
+    keeps_denormals = bool(torch.tensor(1e-40) * 1)
+    return torch.get_num_threads(), torch.get_default_dtype(), keeps_denormals, switches
+
+before = settings()
+{example}
+assert settings() == before
+"""
+
+
+def test_the_worked_gpt_trains_under_torchrun_and_generates_and_changes_no_setting(tmp_path):
+    page = (ROOT / "docs/python.md").read_text()
+    [example] = re.findall(r"`gpt.py`\n```python\n(.*?)```", page, re.S)
+    [arguments] = re.findall(r"^torchrun (.*)", page, re.M)
+    (tmp_path / "gpt.py").write_text(WITH_SETTINGS_WATCHED.format(example=example))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", f"--master-port={port}"]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    printed = subprocess.check_output(
+        [*torchrun, *shlex.split(arguments)], cwd=tmp_path, env=os.environ | loopback, timeout=300
+    )
+    assert printed.decode().endswith("3 1 4 " * 5)
 
 
 def test_logits_have_a_row_a_token_and_end_in_the_answers_first(sweep):

@@ -217,6 +217,14 @@ FAULTY = {
             return -positions.delta / (1 + query)
         """
     ],
+    "gives the same with a cache": [
+        """
+        from posbench import stepwise
+        @stepwise
+        def attend(self, layer, q, k, v, hidden, positions):
+            return positions.softmax(q @ k.mT + positions.mask) @ v  # it forgets the earlier keys
+        """
+    ],
     "does not depend on batch mates": [
         "def embed(self, x, positions): return x - x.mean(0)",
         "def bias(self, layer, hidden, positions): return -1.0 * positions.delta[:1]",

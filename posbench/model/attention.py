@@ -2,7 +2,6 @@
 
 import weakref
 from collections.abc import Callable
-from functools import partial
 from typing import Annotated, Any, Self
 
 import torch
@@ -17,10 +16,10 @@ from posbench.errors import BadInput, NotApplicable
 from posbench.model.caching import in_pieces, takes_cache, takes_grouped_keys
 from posbench.model.decoder import linear, side_by_side
 from posbench.model.own_weights import keep_own_weights
-from posbench.model.precision import in_float32
+from posbench.model.precision import float32_weights, full_precision
 from posbench.ops.blocks import for_each_head
 from posbench.ops.cache import Cache, Tokens
-from posbench.schemes.base import Positions, Scheme, Setup
+from posbench.schemes.base import Positions, Scheme, Setup, TooFewLayers
 from posbench.validation import Count, Settings
 
 
@@ -45,10 +44,13 @@ def _build(name: str, options: dict[str, Any], setup: Setup, config_dir: Place |
     component = composer.component("scheme", name, composer.own_values("scheme", name) | options)
     try:
         scheme = component.build(setup).float()
+    except TooFewLayers as refusal:
+        raise BadInput(
+            f"scheme={name} differs from layer to layer. Raise layers to {refusal.least} or more, "
+            "and give each Attention its own layer, from 0."
+        ) from None
     except NotApplicable as refusal:
-        reason = str(refusal).replace("model.layers", "layers")
-        advice = ", and give each Attention its own layer, from 0" if reason != str(refusal) else ""
-        raise BadInput(f"scheme={name}: {reason}{advice}.") from None
+        raise BadInput(f"scheme={name}: {refusal}.") from None
     if _acts_outside_attention(scheme):
         raise BadInput(
             f"scheme={name} acts outside attention, on the embeddings or around the MLP, so it "
@@ -176,8 +178,8 @@ class Attention(nn.Module):
         if not isinstance(cache, Cache):
             raise BadInput(f"cache is a {type(cache).__name__}, and should be a posbench.Cache().")
         if cache.lengths is None:
-            ask = partial(takes_cache, self.scheme, self.layer, x.device)
-            cache.replays = not in_float32(self.scheme, x, ask)
+            with full_precision(x), float32_weights(self.scheme):
+                cache.replays = not takes_cache(self.scheme, self.layer, x.device)
             cache.owner, cache.lengths = weakref.ref(self), x.new_zeros(len(x), 1, dtype=torch.long)
         if cache.owner() is not self:
             raise BadInput("This cache is another layer's. Give each layer its own Cache().")
@@ -201,14 +203,11 @@ class Attention(nn.Module):
         """Each row's first `real` (B, 1) tokens are real, or all are."""
         qkv = self.qkv(x)
         positions = _positions(qkv, real, cache)
-
-        def mix() -> Tensor:
-            if not cache:
-                return self._mix(x, qkv, positions)
-            pieces = in_pieces(positions, cache, real)
-            return torch.cat([self._mix(x[:, own], qkv[:, own], at) for own, at in pieces], dim=1)
-
-        return self.out(in_float32(self.scheme, x, mix))
+        if cache is None:
+            return self.out(self._mix(x, qkv, positions))
+        pieces = in_pieces(positions, cache, real)
+        mixed = [self._mix(x[:, own], qkv[:, own], piece) for own, piece in pieces]
+        return self.out(torch.cat(mixed, dim=1))
 
     def _mix(self, x: Tensor, qkv: Tensor, positions: Positions) -> Tensor:
         setup = self.scheme.setup
@@ -216,7 +215,8 @@ class Attention(nn.Module):
         q, k, v = heads.split(self.head_counts, dim=1)
         if self.q_norm and self.k_norm:
             q, k = _normalised(q, self.q_norm), _normalised(k, self.k_norm)
-        if not (positions.cache and takes_grouped_keys(self.scheme, self.layer)):
+        if positions.cache is None or not takes_grouped_keys(self.scheme, self.layer):
             k, v = for_each_head(k, setup.heads), for_each_head(v, setup.heads)
-        mixed = self.scheme.attend(self.layer, q, k, v, x.float(), positions)
+        with full_precision(x), float32_weights(self.scheme):
+            mixed = self.scheme.attend(self.layer, q, k, v, x.float(), positions)
         return side_by_side(mixed, q).to(qkv.dtype)

@@ -1,14 +1,12 @@
 """A scheme computes in float32, whatever the model around it does."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-Value = TypeVar("Value")
+from torch.nn.utils.stateless import _reparametrize_module
 
 
 def full_precision(x: Tensor) -> AbstractContextManager[Any]:
@@ -16,26 +14,14 @@ def full_precision(x: Tensor) -> AbstractContextManager[Any]:
     return torch.autocast(x.device.type, enabled=False) if has_autocast else nullcontext()
 
 
-class _Caller(nn.Module):
-    """`functional_call` calls `forward`, and a scheme has none."""
+def float32_weights(scheme: nn.Module) -> AbstractContextManager[Any]:
+    """Within it, float32 copies stand in for any weights that were cast, and pass gradients on.
 
-    def __init__(self, scheme: nn.Module) -> None:
-        super().__init__()
-        self.scheme = scheme
-
-    def forward(self, compute: Callable[[], Value]) -> Value:
-        return compute()
-
-
-def in_float32(scheme: nn.Module, x: Tensor, compute: Callable[[], Value]) -> Value:
-    """Outside autocast on x's device, and with float32 copies of any weights that were cast."""
-    held = chain(scheme.named_parameters("scheme"), scheme.named_buffers("scheme"))
+    This is how `torch.func.functional_call` works, which can call only `forward`.
+    """
     copies = {
         name: tensor.float()
-        for name, tensor in held
+        for name, tensor in chain(scheme.named_parameters(), scheme.named_buffers())
         if tensor.is_floating_point() and tensor.dtype != torch.float32
     }
-    with full_precision(x):
-        if not copies:
-            return compute()
-        return torch.func.functional_call(_Caller(scheme), copies, (compute,))
+    return _reparametrize_module(scheme, copies, tie_weights=True) if copies else nullcontext()

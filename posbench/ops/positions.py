@@ -129,7 +129,7 @@ class Positions:
 
     def kept_tokens(self, most: int | None = None) -> Tokens:
         """The cache's next entry. It keeps `most` tokens, by default all that a query can see."""
-        assert self.cache
+        assert self.cache is not None
         entry = self.cache.next_entry(Tokens)
         entry.most = self.window - 1 if most is None and self.window else most
         return entry
@@ -152,7 +152,7 @@ class Positions:
 
     def after_earlier(self) -> "Positions":
         """The block whose queries are the new tokens, and whose keys start with the cache's."""
-        assert self.cache
+        assert self.cache is not None
         ids = self.with_earlier(self.ids[..., None])[..., 0]
         tokens = self.ids.shape[1]
         lead = ids.shape[1] - tokens

@@ -14,8 +14,10 @@ from torch import Tensor
 
 from posbench.config import plugins
 from posbench.config.settings import RunSettings
+from posbench.model.caching import next_logits, takes_cache_throughout
 from posbench.model.decoder import Decoder
 from posbench.ops.blocks import CPU_SIZES
+from posbench.ops.cache import Cache
 from posbench.ops.positions import Layout, Positions
 from posbench.schemes.base import Scheme
 from posbench.training.assemble import ModelOnTask, assemble
@@ -118,6 +120,20 @@ def agrees_in_blocks(built: ModelOnTask) -> str | None:
     positions = _positions(tokens).laid_out(Layout(size * [0, 1], size, size, counts_up=True))
     whole = _prefix_logits(model, tokens, cut)
     return _moved("going in blocks", whole, _logits(model, tokens, positions)[:, :cut])
+
+
+@torch.no_grad()
+def agrees_with_a_cache(built: ModelOnTask) -> str | None:
+    """gives the same with a cache"""
+    model, cache = perturbed(built.model), Cache()
+    if not takes_cache_throughout(model.scheme, model.device):
+        return None
+    tokens = _tokens(model, 2, 12)
+    positions, steps = _positions(tokens), []
+    for index in range(tokens.shape[1]):
+        new = slice(index, index + 1)
+        steps.append(next_logits(model, tokens[:, new], positions.block(new, index), cache))
+    return _moved("going a token at a time", _logits(model, tokens), torch.stack(steps, dim=1))
 
 
 def ignores_batch_mates(built: ModelOnTask) -> str | None:
@@ -252,6 +268,7 @@ SCHEME_CHECKS: list[Check] = [
     names_its_hooks,
     is_causal,
     agrees_in_blocks,
+    agrees_with_a_cache,
     ignores_batch_mates,
     keeps_no_state,
     trains_every_weight,
@@ -265,7 +282,8 @@ def of_plug_ins(settings: RunSettings) -> dict[str, str]:
     groups = {"scheme": SCHEME_CHECKS, "task": TASK_CHECKS}
     stored, found = settings.stored(), dict[str, str]()
     checks = [c for group, own in groups.items() if "_source_" in repr(stored[group]) for c in own]
-    for check in (each for each in checks if each is not stays_finite):
+    # One is slow, and no score rests on the other.
+    for check in (each for each in checks if each not in (stays_finite, agrees_with_a_cache)):
         try:
             if fault := check(assemble(settings)):
                 found[check.__name__] = fault

@@ -22,6 +22,7 @@ __all__ = [
     "Scheme",
     "Setup",
     "ShortConvolution",
+    "TooFewLayers",
     "blockwise",
     "ends_in_softmax",
     "in_blocks",
@@ -32,6 +33,14 @@ __all__ = [
     "sum_to_query",
     "try_out",
 ]
+
+
+class TooFewLayers(NotApplicable):
+    """`posbench.Attention` words this itself, since its setting is not called model.layers."""
+
+    def __init__(self, message: str, least: int = 0) -> None:
+        super().__init__(message)
+        self.least = least
 
 
 def returned(hook: str, value: Any, axes: str, shape: Sequence[int]) -> Tensor:

@@ -5,6 +5,7 @@ to its logits.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from torch import Tensor
@@ -32,7 +33,8 @@ def _bias(
     """For these queries and every key up to them."""
     if positions.cache:
         keys = queries.stop  # fewer than all, where the first scheme has a window
-        bias = cached_bias(scheme.bias, layer, hidden, positions.within(keys + 1).after_earlier())
+        block = replace(positions, window=positions.window or keys + 1).after_earlier()
+        bias = cached_bias(scheme.bias, layer, hidden, block)
         return None if bias is None else bias[..., -keys:]
     if is_blockwise(scheme.bias):
         return scheme.bias(layer, hidden[:, : queries.stop], positions.block(queries))

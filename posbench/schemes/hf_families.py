@@ -76,6 +76,7 @@ def gptj_rope(config: Config, layer: int) -> Entry:
 
 
 def dbrx_base(config: Config, layer: int) -> Entry:
+    """Its base is `attn_config.rope_theta`, which `transformers` leaves unused."""
     base = config["attn_config"].get("rope_theta")
     return {"base": base} if base else {}
 

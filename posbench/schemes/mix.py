@@ -19,7 +19,7 @@ from pydantic import Field
 from torch import Tensor
 
 from posbench.errors import NotApplicable
-from posbench.schemes.base import Positions, Scheme, Setup, stepwise
+from posbench.schemes.base import Positions, Scheme, Setup, TooFewLayers, stepwise
 from posbench.schemes.holder import Builder, Holder, listed
 from posbench.validation import Length
 
@@ -34,9 +34,10 @@ class Mix(Holder):
         builders = listed(inner)
         pattern = max(len(builders), len(windows))
         if pattern > max(1, setup.layers):
-            raise NotApplicable(
+            raise TooFewLayers(
                 f"its pattern has {pattern} layers and the model has {setup.layers} with "
-                f"attention. Raise model.layers to {pattern} or more"
+                f"attention. Raise model.layers to {pattern} or more",
+                least=pattern,
             )
         parts = []
         for first, build in enumerate(builders):

@@ -21,7 +21,7 @@ NAMES = ("x-transformers", "transformers")
 
 
 @contextmanager
-def _default_matmul() -> Iterator[None]:
+def default_matmul() -> Iterator[None]:
     """oneDNN, which posbench may choose, would slow the peers' fused attention."""
     ours, CPU_MATMUL.fp32_precision = CPU_MATMUL.fp32_precision, "ieee"
     yield
@@ -87,12 +87,12 @@ class Peer:
             fused=True,
         )
 
-    @_default_matmul()
+    @default_matmul()
     def logits(self, tokens: Tensor) -> Tensor:
         """Padding is on the right, so the causal mask alone is enough."""
         return self.model(tokens, use_cache=False).logits if self.is_neox else self.model(tokens)
 
-    @_default_matmul()
+    @default_matmul()
     def advance(self, tokens: Tensor, targets: Tensor) -> None:
         self.optimizer.param_groups[0]["lr"] = rate(self.settings, self.step)
         F.cross_entropy(self.logits(tokens).flatten(0, 1), targets.flatten()).backward()
@@ -103,7 +103,7 @@ class Peer:
         self.optimizer.zero_grad()
         self.step += 1
 
-    @_default_matmul()
+    @default_matmul()
     @torch.inference_mode()
     def generate(self, prompts: Tensor, count: int) -> Tensor:
         self.model.eval()

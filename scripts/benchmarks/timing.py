@@ -9,17 +9,22 @@ Times = dict[str, list[float]]
 Figure = dict[str, Any]
 
 
-def alternate(contenders: Mapping[str, Callable[[], object]], rounds: int, calls: int = 1) -> Times:
+def alternate(
+    contenders: Mapping[str, Callable[[], object]],
+    rounds: int,
+    calls: int = 1,
+    clock: Callable[[], float] = time.perf_counter,
+) -> Times:
     """Seconds a call, for each round. With several calls a round, one more warms the caches."""
     times: Times = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
             if calls > 1:
                 call()
-            started = time.perf_counter()
+            started = clock()
             for _ in range(calls):
                 call()
-            times[name].append((time.perf_counter() - started) / calls)
+            times[name].append((clock() - started) / calls)
     return times
 
 
