@@ -19,6 +19,7 @@ from posbench.schemes.base import Positions
 from posbench.training.packing import perturbed
 
 IN_ATTENTION = sorted({*ALL_SCHEMES} - {"learned", "sinusoidal", "hf"})
+DISTINCT = [name for name in IN_ATTENTION if not name.startswith("swan_")]  # those only reorder it
 
 
 def inputs(tokens=40):
@@ -84,18 +85,17 @@ def test_grouped_keys_and_qk_norm_are_the_decoders():
     torch.testing.assert_close(layer(x), block.out(mixed))
 
 
-@pytest.mark.parametrize("name", IN_ATTENTION)
+@pytest.mark.parametrize("name", DISTINCT)
 def test_it_holds_only_weights_that_it_trains_and_trains_them_on_no_rows_too(name):
-    for index in (0, 5):
-        layer = Attention(name, 32, 4, train_tokens=32, layer=index, layers=6)
-        weights = list(perturbed(layer).parameters())
+    layers = DEPTHS.get(name, 2)
+    last, deeper = (Attention(name, 32, 4, layer=n - 1, layers=n) for n in (layers, 2 * layers))
+    assert [w.shape for w in last.parameters()] == [w.shape for w in deeper.parameters()]
+    for layer in (last, Attention(name, 32, 4, layers=layers)):
+        assert all(weight.ndim for weight in layer.parameters())  # FSDP takes no scalar
         for x in (inputs()[:0], inputs()[:, :0]):
             y = layer(x)
             assert y.shape == x.shape
             assert not any(g.any() for g in torch.autograd.grad(y.sum(), list(layer.parameters())))
-        deeper = Attention(name, 32, 4, train_tokens=32, layer=index, layers=18)
-        assert [w.shape for w in weights] == [w.shape for w in deeper.parameters()]
-        assert all(weight.ndim for weight in weights)
 
 
 def test_a_plug_in_holds_its_own_layers_weights_and_the_shared_ones(tmp_path):
@@ -123,11 +123,11 @@ def default_dtype(dtype):
         torch.set_default_dtype(torch.float32)
 
 
-@pytest.mark.parametrize("name", IN_ATTENTION)
+@pytest.mark.parametrize("name", DISTINCT)
 def test_bfloat16_weights_and_defaults_leave_the_positions_exact(name):
     torch.manual_seed(0)
     with default_dtype(torch.bfloat16):
-        layer = perturbed(Attention(name, 32, 4, layer=1, layers=6))
+        layer = perturbed(Attention(name, 32, 4, layer=1, layers=DEPTHS.get(name, 2)))
     assert {weight.dtype for weight in layer.parameters()} == {torch.bfloat16}
     x = inputs(300)[:1].bfloat16()
     gradients = torch.autograd.grad(layer(x).sum(), list(layer.parameters()))
@@ -151,7 +151,7 @@ def test_a_cast_leaves_a_plug_ins_buffers_unrounded(tmp_path):
     assert layer.bfloat16().scheme.rate == torch.tensor(0.1234567)
 
 
-@pytest.mark.parametrize("name", ["swan", "alibi", "path", "deltanet"])
+@pytest.mark.parametrize("name", ["swan", "t5", "deltanet"])
 def test_it_compiles_whole(name, monkeypatch):
     monkeypatch.setattr(blocks, "CPU_SIZES", blocks.Sizes(8, 4, 100))
     monkeypatch.setattr(blocks, "GPU_SIZES", blocks.Sizes(8, 6, 100))
@@ -160,6 +160,8 @@ def test_it_compiles_whole(name, monkeypatch):
     torch.compiler.reset()
     compiled = torch.compile(layer, fullgraph=True, backend="eager")
     torch.testing.assert_close(compiled(x, mask), layer(x, mask))
+    if name == "t5":
+        torch.testing.assert_close(compiled(x, cache=Cache()), layer(x))
 
 
 # Put around the example, in each of its processes.

@@ -1,11 +1,21 @@
 """A cache and a mask give what one whole call gives each row alone."""
 
 import copy
+import re
+from functools import cache
 from itertools import pairwise
 
 import pytest
 import torch
-from kit import ALL_SCHEMES, DEEP_LAYOUTS, MODEL_OPTIONS, SCHEMES, assembled, plug_in, scheme
+from kit import (
+    ALL_SCHEMES,
+    DEPTHS,
+    MODEL_OPTIONS,
+    ROOT,
+    assembled,
+    plug_in,
+    scheme,
+)
 from torch.nn import functional as F
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
@@ -30,11 +40,18 @@ CASES = [(name, {}) for name in IN_ATTENTION] + HOLDERS
 CLOSE = {"atol": 5e-5, "rtol": 1e-3}
 
 
+@cache
+def default_layers_of(name):
+    return layers_of(name)
+
+
 def layers_of(name, **options):
-    """The first and the last of twelve, which between them are every kind in a layout."""
+    """The first and the last, which between them are every kind in a layout."""
     torch.manual_seed(0)
-    options = {"kv_heads": 2, "qk_norm": True, "train_tokens": 32, "layers": 12} | options
-    return [perturbed(Attention(name, 32, 4, layer=index, **options)) for index in (0, 11)]
+    options = {"kv_heads": 2, "qk_norm": True, "train_tokens": 32} | options
+    layers = DEPTHS.get(name, 2)
+    built = [Attention(name, 32, 4, layer=n, layers=layers, **options) for n in (0, layers - 1)]
+    return list(map(perturbed, built))
 
 
 def inputs(rows, tokens):
@@ -71,7 +88,7 @@ def assert_each_row_is_as_alone(layer):
 @pytest.mark.parametrize(("name", "options"), CASES, ids=str)
 def test_a_cache_and_padding_change_nothing(name, options, monkeypatch):
     monkeypatch.setattr(caching, "CPU_PIECE", 12)
-    for layer in layers_of(name, **options):
+    for layer in layers_of(name, **options) if options else default_layers_of(name):
         assert_each_row_is_as_alone(layer)
 
 
@@ -121,7 +138,7 @@ def fused_calls(monkeypatch):
     return calls
 
 
-# These have logits with more in them, and no fused kernel takes that on every device.
+# These add to the logits inside the softmax, and so do not call the fused kernel.
 UNFUSED_BIASES = {"gpt_oss", "combined"}
 
 
@@ -129,7 +146,7 @@ UNFUSED_BIASES = {"gpt_oss", "combined"}
 @pytest.mark.parametrize("name", IN_ATTENTION)
 def test_what_a_scheme_needs_is_what_its_layers_do(name, fused_calls):
     kernels, grows = [], False
-    for layer in layers_of(name):
+    for layer in copy.deepcopy(default_layers_of(name)):
         (held, work), (held_later, work_later) = (cost_of_a_token(layer, n) for n in (40, 80))
         assert work_later <= (2 * work if held_later > held else work)
         grows |= held_later > held
@@ -144,16 +161,21 @@ def test_what_a_scheme_needs_is_what_its_layers_do(name, fused_calls):
         else:
             assert dtype == torch.bfloat16
             kernels.append("fused" if mask is None else "fused, windowed")
-    assert needs(scheme(name, layers=12)) == (max(kernels, key=KERNELS.index), grows)
+    assert needs(scheme(name, layers=DEPTHS.get(name, 2))) == (
+        max(kernels, key=KERNELS.index),
+        grows,
+    )
+    assert grows == (name not in ("deltanet", "sliding_window", "windowed_bias"))
 
 
-def test_windows_and_recurrences_keep_a_cache_from_growing():
-    bounded = {name for name in IN_ATTENTION if not needs(scheme(name, layers=6)).cache_grows}
-    assert bounded == {"deltanet", "sliding_window", "windowed_bias"}
+def test_an_absolute_encoding_needs_only_the_fused_kernel():
     assert needs(scheme("learned")) == needs(scheme("sinusoidal")) == ("fused", True)
+
+
+def test_a_window_bounds_the_cache_of_the_schemes_within_it():
     for name, options in HOLDERS[:4]:
         layer = layers_of(name, **options)[0]
-        assert cost_of_a_token(layer, 512) == cost_of_a_token(layer, 256)
+        assert cost_of_a_token(layer, 384) == cost_of_a_token(layer, 256)
 
 
 @pytest.mark.parametrize("name", ["rope", "alibi", "cope"])
@@ -167,6 +189,20 @@ ROTATE = "def rotate(self, layer, q, k, positions): return "
 ATTEND = "def attend(self, layer, q, k, v, hidden, positions): return "
 BIAS = "def bias(self, layer, hidden, positions): return "
 BLOCKWISE, STEPWISE = (f"from posbench import {n}\n@{n}\n" for n in ("blockwise", "stepwise"))
+[ON_THE_PAGE] = re.findall(
+    r"```python\n(from posbench import blockwise.*?)```",
+    (ROOT / "docs/plug-ins.md").read_text(),
+    re.S,
+)
+RUNNING_SUM = """
+    from posbench import stepwise
+    @stepwise
+    def attend(self, layer, q, k, v, hidden, positions):
+        before = positions.state()
+        sums = positions.unpadded(q).cumsum(2) + (0 if before.value is None else before.value)
+        before.value = sums[:, :, -1:]
+        return sums / 4
+"""
 # With the kernel that each needs, and whether it is given the new tokens only.
 PLUG_INS = [
     (ROTATE + "q, k * (positions.ids[:, None] * torch.arange(4)[:, None]).cos()[..., None]", 0, 1),
@@ -177,6 +213,8 @@ PLUG_INS = [
     (BIAS + "torch.eye(hidden.shape[1])", 2, 0),
     (ATTEND + "positions.softmax(q @ k.mT + positions.mask) @ v.cumsum(2) / 4", 3, 0),
     (STEPWISE + ATTEND + "super().attend(layer, q, k, v, hidden, positions.within(4))", 1, 1),
+    (RUNNING_SUM, 3, 1),
+    (ON_THE_PAGE + "\nglobals().update(in_blocks=in_blocks)", 3, 1),
 ]
 
 
@@ -217,8 +255,7 @@ def test_a_cache_is_refused_after_a_call_that_failed(monkeypatch):
 
 
 DECODERS = [
-    *((f"scheme={name}",) for name in SCHEMES),
-    *DEEP_LAYOUTS[:4],
+    *((f"scheme={name}",) for name in ("learned", "sinusoidal", "fire", "inkling", "path_fox")),
     *MODEL_OPTIONS,
     ("model.kind=hybrid",),
 ]

@@ -138,7 +138,7 @@ class Attention(nn.Module):
         self.q_norm = nn.RMSNorm(setup.head_size, eps=1e-6) if qk_norm else None
         self.k_norm = nn.RMSNorm(setup.head_size, eps=1e-6) if qk_norm else None
         self.scheme = _build(scheme, options, setup, config_dir)
-        self._summary = self.scheme.layer_summary(layer)
+        self._summary = self.scheme.layer_summary(layer)  # while it has every weight
         keep_own_weights(self.scheme, layer)
         self.to(torch.get_default_dtype())
 
@@ -160,8 +160,15 @@ class Attention(nn.Module):
         """`mask` (B, T) is true for the real tokens of x. The output is 0 at the others."""
         _check(x, mask, self.scheme.setup.width)
         mask = None if mask is None else mask.to(x.device, torch.bool)
-        if cache is not None:
-            self._claim(cache, x)
+        if cache is None:
+            return self._read(x, mask, None)
+        self._claim(cache, x)
+        cache.is_mid_call = True
+        y = self._read(x, mask, cache)
+        cache.is_mid_call = False
+        return y
+
+    def _read(self, x: Tensor, mask: Tensor | None, cache: Cache | None) -> Tensor:
         if not x.numel():  # one token stands in, so that every weight still gets a gradient
             return self.forward(x.sum((0, 1), keepdim=True)).expand(x.shape).clone()
         if cache and cache.replays:
@@ -175,6 +182,7 @@ class Attention(nn.Module):
         return y.take_along_dim(source.argsort(dim=1), dim=1).where(mask[..., None], 0)
 
     def _claim(self, cache: Cache, x: Tensor) -> None:
+        """A new cache becomes this layer's. One that does not fit is refused."""
         if not isinstance(cache, Cache):
             raise BadInput(f"cache is a {type(cache).__name__}, and should be a posbench.Cache().")
         if cache.lengths is None:
@@ -188,7 +196,7 @@ class Attention(nn.Module):
                 f"This cache holds {len(cache.lengths)} rows, and x has {len(x)}. "
                 "Start a new Cache() for each batch."
             )
-        if cache.requests:
+        if cache.is_mid_call:
             raise BadInput("A call with this cache failed partway. Start a new Cache().")
 
     def _replay(self, x: Tensor, mask: Tensor | None, cache: Cache) -> Tensor:

@@ -75,6 +75,7 @@ class Cache:
         # These are `posbench.Attention`'s.
         self.owner: Any = None  # a weak reference to the layer
         self.lengths: Tensor | None = None  # (B, 1) each row's real tokens so far
+        self.is_mid_call = False
         self.replays = False  # whether it holds the inputs, for a scheme that needs whole rows
 
     def next_entry(self, kind: type[Entry]) -> Entry:

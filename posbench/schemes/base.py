@@ -2,6 +2,8 @@
 
 Shapes: B rows, T tokens a row, H heads, D head size, W width. Every hook gets float32 tensors and
 runs outside autocast, because bfloat16 cannot tell position 256 from 257.
+
+`@stepwise` marks a hook that, when text is generated with a cache, needs only the new tokens.
 """
 
 from collections.abc import Sequence
@@ -71,7 +73,7 @@ class Scheme(nn.Module):
     given_arguments: ClassVar[int] = 1
 
     uses_ids: bool = True  # False skips the scheme under `positions=` other than sequential
-    id_limit: int | None = None  # ids from here on are out of range, and are never passed in
+    id_limit: int | None = None  # ids from here on are never passed in, and score as out of range
     rotated: int = 0  # features of a head that are rotated
     is_recurrent: bool = False  # True if `attend` has no weights to analyse, and takes no window
     extensions: tuple[str, ...] = ("linear", "ntk", "dynamic", "yarn")  # `extend` may be given
@@ -139,11 +141,18 @@ class Scheme(nn.Module):
         return 0
 
     def is_local(self, layer: int) -> bool:
-        """Whether the layer is windowed, chunked or recurrent. It may be asked of a deeper one."""
+        """Whether the layer is windowed, chunked or recurrent. It may be asked of a deeper one.
+
+        Retrieval needs a global layer after a local one.
+        """
         return self.is_recurrent
 
     def extend(self, extension: str, scale: float) -> None:
-        """Adapt a trained scheme to inputs `scale` times as long."""
+        """Adapt a trained scheme to inputs `scale` times as long, for `eval` or `train.extension`.
+
+        `extension` is one of `extensions`, which may have names of your own, in lower case. By
+        default the combination is skipped.
+        """
         raise NotApplicable("it is for rotary schemes only")
 
     def layer_summary(self, layer: int) -> str:

@@ -8,7 +8,9 @@ With inner=[rope, nope] and windows=[8, null], four layers are:
     2       rope     8        1
     3       nope     none     1
 
-Each entry of `inner` is a scheme of its own, with weights for its own layers only.
+Each list repeats by itself, so the two may differ in length. Each entry of `inner` is a scheme of
+its own, with weights for its own layers only. One that adds to the embeddings does so once, before
+the first layer, wherever it stands in the list.
 """
 
 from collections.abc import Sequence
@@ -32,12 +34,13 @@ class Mix(Holder):
         windows: Annotated[tuple[Length | None, ...], Field(min_length=1)] = (None,),
     ) -> None:
         builders = listed(inner)
-        pattern = max(len(builders), len(windows))
-        if pattern > max(1, setup.layers):
+        least = max(len(builders), len(windows))  # layers, for every entry to be used
+        # A model with no attention layer can still use one scheme, on its embeddings.
+        if least > max(1, setup.layers):
             raise TooFewLayers(
-                f"its pattern has {pattern} layers and the model has {setup.layers} with "
-                f"attention. Raise model.layers to {pattern} or more",
-                least=pattern,
+                f"it needs {least} layers and the model has {setup.layers} with "
+                f"attention. Raise model.layers to {least} or more",
+                least=least,
             )
         parts = []
         for first, build in enumerate(builders):
@@ -51,13 +54,14 @@ class Mix(Holder):
                 raise NotApplicable("a recurrence takes no window; make its scheme.windows null")
 
     def parts_in(self, layer: int) -> list[tuple[Scheme, int]]:
+        """Always one here. It is a list since other holders have several in a layer."""
         own_layer, index = divmod(layer, len(self.parts))
         return [(self.parts[index], own_layer)]
 
     def _window(self, layer: int) -> int | None:
         return self.windows[layer % len(self.windows)]
 
-    @stepwise
+    @stepwise  # under a cache, it needs only the new tokens
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, positions: Positions
     ) -> Tensor:
