@@ -1,6 +1,5 @@
-# What large models show past their context. Each entry of `references` is a column of a paper's
-# table, in the form that an experiment's `references` have. `needle`'s recipe was chosen with all
-# of these in view.
+# What large models show past their context. Each entry is a column of a paper's table, in the form
+# that an experiment's `references` have.
 
 # What a reader would guess with no experiment: that these schemes beat the rest.
 rules:
@@ -9,7 +8,8 @@ rules:
     words: windows with global layers beat the rest
     schemes: [swan, swan_unscaled, swan_windows_first, swan_global_first, swan_global_last]
 
-references:
+# `needle`'s recipe was chosen with these in view.
+fitted:
   # Table 1: models of 334M weights, trained on 1,024 tokens.
   - &cable
     source: CABLE, arXiv 2503.08067
@@ -69,3 +69,65 @@ references:
     times: 16
     scores: {rope: 0, nope: 0, scaled_nope: 0, sliding_window: 0.022, swan_unscaled: 0.005,
       swan: 0.907, swan_windows_first: 0.725, swan_global_first: 0.017, swan_global_last: 0.057}
+
+# These were not seen when the recipe was chosen, and were picked without sight of the results here.
+# Each was read from a transcription of the paper's PDF. Where a table offers a choice, it is the
+# largest model, the first corpus, and the needle test that asks for one key among several.
+held_out:
+  # Table 1: models of 162M weights, trained on 4,096 tokens. It prints losses, which are given
+  # above each column in its order, and the scores are e to those.
+  # 3.261, 3.260, 3.397, 3.281, 3.244
+  - &scale_invariant
+    source: Scale-invariant attention, arXiv 2505.17083
+    where: *plain
+    metric: perplexity
+    times: 1
+    scores: {rope: 26.08, proportional_rope: 26.05, nope: 29.87, alibi: 26.60, scale_invariant: 25.64}
+  # 3.936, 3.984, 6.430, 3.272, 3.235
+  - <<: *scale_invariant
+    times: 4
+    scores: {rope: 51.21, proportional_rope: 53.73, nope: 620.17, alibi: 26.36, scale_invariant: 25.41}
+  # 5.260, 5.735, 8.125, 3.270, 3.247
+  - <<: *scale_invariant
+    times: 16
+    scores: {rope: 192.48, proportional_rope: 309.51, nope: 3377.87, alibi: 26.31,
+      scale_invariant: 25.71}
+
+  # Table 3: Llama-2 and Llama-2-SWA at 1.3B weights, trained on 4,096 tokens, where they are equal.
+  - &samba
+    source: Samba, arXiv 2406.07522
+    where: *plain
+    metric: perplexity
+    times: 2
+    scores: {rope: 44.32, sliding_window: 7.37}
+  - <<: *samba
+    times: 4
+    scores: {rope: 249.64, sliding_window: 7.21}
+
+  # Table 2: models of 120M weights on Wikipedia, trained on 512 tokens. Its "NoPE SSMax" is
+  # logit_scaling.
+  - source: BAM, arXiv 2505.22842
+    where: *plain
+    metric: perplexity
+    times: 1
+    scores: {sinusoidal: 18.9310, alibi: 18.5452, nope: 19.8609, bam: 18.9281, rope: 18.3599,
+      logit_scaling: 20.3899}
+
+  # Table 3: PhoneBook look-ups by models of 760M weights, trained on 4,096 tokens.
+  - &path
+    source: PaTH, arXiv 2505.16381
+    where: *plain
+    metric: exact_match
+    times: 1
+    scores: {rope: 0.156, forget_gate: 0.385, path: 0.208, path_fox: 0.938}
+  - <<: *path
+    times: 2
+    scores: {rope: 0, forget_gate: 0.177, path: 0, path_fox: 0.666}
+
+  # Table 1: multi-key needles retrieved by models of 494M weights, trained on 1,024 tokens. Its
+  # "RNoPE-SWA" is cohere2's layout.
+  - source: DroPE, arXiv 2512.12167
+    where: *plain
+    metric: exact_match
+    times: 2
+    scores: {rope: 0, alibi: 0, nope: 0.362, cohere2: 0.256}

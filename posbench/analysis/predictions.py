@@ -16,7 +16,7 @@ from posbench.config.claims import Reference
 from posbench.validation import Settings
 
 PAIR = ["source", "board", "times", "variant", "against"]
-COLUMNS = [*PAIR, "theirs", "ours", "agrees", "rule_agrees", "setting"]
+COLUMNS = [*PAIR, "theirs", "ours", "agrees", "rule_agrees", "setting", "split"]
 CLEAR_RETRIEVAL = 0.1  # as a difference in the share of facts
 CLEAR_PERPLEXITY = 0.1  # as a share of the lower one
 
@@ -32,7 +32,8 @@ class Rule(Settings):
 
 class LargeModels(Settings):
     rules: dict[str, Rule]  # by board
-    references: list[Reference]
+    fitted: list[Reference]  # in view when needle's recipe was chosen
+    held_out: list[Reference]
 
 
 @cache
@@ -41,12 +42,14 @@ def large_models() -> LargeModels:
     return LargeModels.parse(yaml.safe_load(text))
 
 
-def _beside_large_models(study: Study) -> pd.DataFrame:
-    """In the form of the `references` table."""
+def _beside_large_models(study: Study) -> Iterator[dict[str, Any]]:
+    """Rows of the `references` table's form, each with its `split`."""
     main = study.main()
     on_text = references.with_sizes(main, main.frame["retrieval"] & ~main.frame["sees_later"])
-    rows = [row for each in large_models().references for row in references.rows(on_text, each)]
-    return pd.DataFrame(rows, columns=references.COLUMNS)
+    splits = {"held-out": large_models().held_out, "fitted": large_models().fitted}
+    for split, columns in splits.items():
+        for column in columns:
+            yield from ({**row, "split": split} for row in references.rows(on_text, column))
 
 
 def _pairs(column: pd.DataFrame) -> Iterator[dict[str, Any]]:
@@ -79,16 +82,20 @@ def _pairs(column: pd.DataFrame) -> Iterator[dict[str, Any]]:
                 "agrees": theirs * round(ours, 10) > 0,  # a tie does not
                 "rule_agrees": large_models().rules[board].credit(first.scheme, second.scheme),
                 "setting": setting,
+                "split": first.split,
             }
 
 
 def table(study: Study, stated: pd.DataFrame) -> pd.DataFrame:
-    """`stated` is the `references` table, whose scores on text count beside the built-in ones."""
+    """`stated` is the `references` table, whose scores on text count beside the built-in ones.
+
+    Nothing says whether those were seen before the runs, so they are a split of their own.
+    """
     retrieval_tasks = study.frame["task_setting"][study.frame["retrieval"]]
     is_on_text = (stated["metric"] == "perplexity") | stated["task_setting"].isin(retrieval_tasks)
+    own = stated[is_on_text].assign(split="stated")
     scores = pd.DataFrame(
-        [*_beside_large_models(study).to_dict("records"), *stated[is_on_text].to_dict("records")],
-        columns=references.COLUMNS,
+        [*_beside_large_models(study), *own.to_dict("records")], columns=own.columns
     ).dropna(subset=["mean", "times"])
     keys = ["task_setting", "size", "source", "metric", "times"]
     rows: list[dict[str, Any]] = []
@@ -98,8 +105,8 @@ def table(study: Study, stated: pd.DataFrame) -> pd.DataFrame:
 
 
 def shares(pairs: pd.DataFrame) -> pd.DataFrame:
-    """A row for each board, and each task setting and size."""
-    groups = pairs.groupby(["setting", "board"], sort=False)
+    """A row for each board of each split, at each task setting and size."""
+    groups = pairs.groupby(["setting", "split", "board"], sort=False)
     return groups.agg(
         pairs=("agrees", "size"),
         agreeing=("agrees", "sum"),
