@@ -244,8 +244,23 @@ def test_each_clear_pair_of_a_large_models_table_is_ordered_alike_or_not():
         ("sliding_window", "rope"): (False, 0.5),  # a tie
     }
     # With ALiBi's own table, and the training length, where every run here retrieves everything.
-    assert "3 of 6 by loss (50%; a trivial rule gets 92%)" in report.trust
-    assert "2 of 5 by retrieval" in report.trust
+    assert "3 of 6 by loss (trivial rule 5.5) and 2 of 5 by retrieval" in report.trust
+
+
+def test_the_share_of_each_split_of_the_tables_is_given_apart():
+    theirs = {"source": "X", "metric": "perplexity", "times": 2, "scores": {"cope": 9, "rope": 10}}
+    losses = {"cope": 1, "kerple": 1, "rope": 2, "sliding_window": 3}
+    runs = [with_facts(name, 0, 0.5, loss) for name, loss in losses.items()]
+    report = report_of(runs, references=[theirs])
+    pairs = report.table("predictions").query("board == 'text'")
+    assert {str(row.variant): (row.split, row.agrees) for row in pairs.itertuples()} == {
+        "sliding_window": ("held-out", False),
+        "kerple": ("fitted", True),
+        "cope": ("stated", True),
+    }
+    shares = {row[1]: row[4] for row in report.views["predictions"][0].rows if row[2] == "loss"}
+    assert shares == {"held-out": "0 (0%)", "fitted": "1 (100%)", "stated": "1 (100%)"}
+    assert "0 of 1 by loss (trivial rule 0.5) in held-out tables" in report.trust
 
 
 def test_a_stated_table_is_predicted_at_each_size_and_only_by_the_plain_schemes():

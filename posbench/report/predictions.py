@@ -15,6 +15,9 @@ CLEAR = (
     f"A pair is clear where a large model's table has the two {100 * CLEAR_RETRIEVAL:.0f} points "
     f"of retrieval or {CLEAR_PERPLEXITY:.0%} of perplexity apart. A tie here does not agree."
 )
+SPLITS = (
+    "The recipe of needle was chosen with the fitted tables in view, and not the held-out ones."
+)
 DIFFERENCES = (
     "The first is the better in the large model. Theirs and ours are the first minus the second, "
     "in nats of loss or in the share of facts retrieved."
@@ -31,6 +34,7 @@ def _shares(pairs: pd.DataFrame) -> View:
     rows = [
         {
             "setting": row.setting,
+            "tables": row.split,
             "measure": MEASURES[row.board],
             "pairs": str(row.pairs),
             "ordered alike": f"{row.agreeing} ({row.share:.0%})",
@@ -39,7 +43,7 @@ def _shares(pairs: pd.DataFrame) -> View:
         for row in predictions.shares(pairs).itertuples()
     ]
     title = "Pairs that are ordered as in large models"
-    return of_rows(title, rows, 2, note=f"{CLEAR} {_rules()}")
+    return of_rows(title, rows, 3, note=f"{SPLITS} {CLEAR} {_rules()}")
 
 
 def _disagreements(pairs: pd.DataFrame) -> list[View]:
@@ -50,7 +54,7 @@ def _disagreements(pairs: pd.DataFrame) -> list[View]:
                 "first": row.variant.label,
                 "second": row.against.label,
                 "measure": f"{MEASURES[row.board]} at {row.times:g}×",
-                "table": row.source.partition(",")[0],
+                "table": f"{row.source.partition(',')[0]} ({row.split})",
                 "theirs": number(row.theirs, "+.3f"),
                 "ours": number(row.ours, "+.3f"),
             }
@@ -65,6 +69,14 @@ def tables(pairs: pd.DataFrame) -> list[View]:
     return [_shares(pairs), *_disagreements(pairs)] if len(pairs) else []
 
 
+def _agreement(pairs: pd.DataFrame) -> str:
+    return " and ".join(
+        f"{own['agrees'].sum()} of {len(own)} by {MEASURES[board]} "
+        f"(trivial rule {own['rule_agrees'].sum():g})"
+        for board, own in pairs.groupby("board", sort=False)
+    )
+
+
 def trust(pairs: pd.DataFrame) -> str:
     """How far large models agree: with this report's runs, or else with the published ones."""
     whose = "these runs"
@@ -72,12 +84,10 @@ def trust(pairs: pd.DataFrame) -> str:
         whose, published = f"those of {TESTED}", load([Path(TESTED)])
         pairs = predictions.table(published, references.table(published))
     shares = [
-        f"{own['agrees'].sum()} of {len(own)} by {MEASURES[board]} ({own['agrees'].mean():.0%}; a "
-        f"trivial rule gets {own['rule_agrees'].mean():.0%})"
-        for board, own in pairs.groupby("board", sort=False)
+        f"{_agreement(own)} in {split} tables" for split, own in pairs.groupby("split", sort=False)
     ]
     return (
         "These are tiny stand-ins for large models and their layouts, checked against them on "
         f"needle alone. Of the pairs that large models clearly separate, {whose} agree on "
-        f"{' and '.join(shares)}."
+        f"{'; '.join(shares)}."
     )
