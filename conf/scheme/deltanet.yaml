@@ -3,5 +3,5 @@ label: Gated DeltaNet
 paper: https://arxiv.org/abs/2412.06464
 _target_: posbench.schemes.deltanet.DeltaNet
 # Its values keep the model's head size, where the paper's code doubles it.
-negative_eigenvalues: false
+negative_eigenvalues: false # as its authors have it
 candidates: {negative_eigenvalues: [false, true]}

@@ -2,6 +2,6 @@ description: A small MLP of the normalised log distance
 label: FIRE
 paper: https://arxiv.org/abs/2310.04418
 _target_: posbench.schemes.fire.Fire
-units: 32
-threshold: null # L's start; a quarter of the trained ids
+units: 32 # as its authors have it
+threshold: null # L's start; a quarter of the trained ids, since its authors' 512 would never take effect
 candidates: {threshold: [null, 1, 64]}

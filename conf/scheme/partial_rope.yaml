@@ -2,7 +2,7 @@ description: Rotary encoding of a fraction of each head
 label: Partial RoPE
 paper: https://arxiv.org/abs/2603.11611
 _target_: posbench.schemes.rope.PartialRope
-fraction: 0.25
-base: 10000
-layout: interleaved # or half
+fraction: 0.25 # GPT-NeoX's
+base: 10000 # RoPE's
+layout: interleaved # RoPE's; or half
 candidates: {base: [100, 10000, 1000000]}

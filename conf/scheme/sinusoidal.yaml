@@ -2,5 +2,5 @@ description: Fixed sines and cosines added to the embeddings
 label: Sinusoidal
 paper: https://arxiv.org/abs/1706.03762
 _target_: posbench.schemes.absolute.Sinusoidal
-base: 10000
+base: 10000 # as its authors have it
 candidates: {base: [100, 10000, 1000000]}
