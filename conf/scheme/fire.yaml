@@ -3,5 +3,5 @@ label: FIRE
 paper: https://arxiv.org/abs/2310.04418
 _target_: posbench.schemes.fire.Fire
 units: 32 # as its authors have it
-threshold: null # L's start; a quarter of the trained ids, since its authors' 512 would never take effect
+threshold: null # L's start; a quarter of the trained ids, as its authors' 512 is never reached
 candidates: {threshold: [null, 1, 64]}
