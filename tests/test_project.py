@@ -9,6 +9,7 @@ import site
 import subprocess
 import sys
 from io import StringIO
+from math import nan
 
 import pandas as pd
 import pytest
@@ -33,15 +34,17 @@ CORRECTED = {
     (1, "claims"): {
         (0, "effect_low"): -UNSEEN_SHARE,
         (0, "effect_high"): UNSEEN_SHARE,
-        (0, "why"): "a gap under 0.02 is level",
+        (0, "why"): nan,
     },
     (2, "summary"): {(row, "unseen_high"): UNSEEN_SHARE for row in (0, 2)},
     (2, "claims"): {
         (0, "effect_low"): -UNSEEN_SHARE,
         (0, "effect_high"): UNSEEN_SHARE,
-        (0, "why"): "a gap under 0.02 is level",
+        (0, "why"): nan,
     },
     (2, "tuning"): {(row, "at_edge"): False for row in (0, 2)},
+    (3, "claims"): {(0, "why"): nan},
+    (4, "claims"): {(0, "why"): nan},
 }
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -98,6 +101,7 @@ def test_every_stored_format_opens_whole(posbench, tmp_path, version):
     rebuilt = table_files(compile_report(study.load([stored])))
     for path in stored.glob("expected/*.csv"):
         then, now = pd.read_csv(path), pd.read_csv(StringIO(rebuilt[path.name]))
+        then = then.drop(columns="test") if path.stem == "ranking" else then  # now in `board`
         for (row, column), value in CORRECTED.get((version, path.stem), {}).items():
             then[column] = then[column].astype(object)
             then.loc[row, column] = value

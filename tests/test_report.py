@@ -87,7 +87,8 @@ def test_a_new_scheme_is_compared_with_baselines_from_another_folder(posbench, t
         "nope steps=5",
         "train.steps",
     )
-    assert (row.effect, row.seeds, row.extra_weights, row.time_ratio) == (0.4, 3, 1, 1.25)
+    step = round((5 / 9) / (4 / 5), 6)  # seconds over steps
+    assert (row.effect, row.seeds, row.extra_weights, row.time_ratio) == (0.4, 3, 1, step)
     assert "Did you mean 'nope'?" in posbench("report", baselines, "--focus", "nop").err
 
 

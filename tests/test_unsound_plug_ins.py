@@ -47,11 +47,11 @@ def test_a_cheat_wins_nothing(task, best, other):
     (verdict,) = report_of(pairs, claims=[claim]).tables["claims"].itertuples()
     assert verdict.verdict == "not_tested" and "cheat sees later tokens" in verdict.why
     report = report_of(pairs)
-    assert "cheat" not in report.answer.text
+    assert "cheat" not in report.summary
     assert report.views["summary"][0].rows[-1][0] == "cheat (fails check)"
     table = report.tables["paper_table"]
     assert list(table["scheme"][table["best"]]) == ["rope" if task == "copy" else "nope"]
-    assert report_of(pairs, "cheat").answer.text.startswith("Not settled.")
+    assert "cheat sees later tokens, and is not ranked" in report_of(pairs, "cheat").summary
 
 
 @pytest.mark.parametrize(

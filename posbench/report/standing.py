@@ -107,7 +107,9 @@ class Standing:
         """Where the subject stands, if it does not lead alone."""
         means, subject = self.means, self.subject
         if subject not in means:
-            return f"{subject.label} lacks a score on some task, and is not ranked."
+            runs = self.board.runs[self.board.runs["variant"] == subject]
+            why = "sees later tokens" if runs["sees_later"].any() else "lacks a score on some task"
+            return f"{subject.label} {why}, and is not ranked."
         place = means.rank(method="min", ascending=self.board.measure.lower_is_better)[subject]
         return f"{subject.label} is number {place:.0f} of {len(means)}, {self._at(subject)}."
 
