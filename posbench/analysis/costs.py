@@ -15,7 +15,7 @@ COLUMNS = [
 
 
 def time_ratio(runs: pd.DataFrame, baseline: pd.DataFrame) -> float:
-    """Of the median step, if both were timed alike. Before format 4, waiting counted too."""
+    """Of a training step, if both were timed alike. Before format 4, waiting counted too."""
     records = [*runs["record"], *baseline["record"]]
     clocks = {(record.hardware, record.format >= 4) for record in records}
     own, theirs = (_step_seconds(each) for each in (runs, baseline))
@@ -23,9 +23,9 @@ def time_ratio(runs: pd.DataFrame, baseline: pd.DataFrame) -> float:
 
 
 def _step_seconds(runs: pd.DataFrame) -> float:
-    """A run that diverged stopped early, and does not count."""
+    """In the quickest run, since other work only adds time. One that diverged stopped early."""
     steps = [settings["train.steps"] for settings in runs["settings"]]
-    return (runs["seconds"] / steps)[~runs["diverged"]].median()
+    return (runs["seconds"] / steps)[~runs["diverged"]].min()
 
 
 def _row(own: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, Any]:
