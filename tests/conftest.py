@@ -9,6 +9,7 @@ from hypothesis import settings
 from kit import TINY, Outcome
 
 from posbench import cli
+from posbench.sweep import timing
 
 for name in [name for name in os.environ if name.startswith("WANDB_")]:
     del os.environ[name]
@@ -28,6 +29,12 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def untimed(monkeypatch):
+    """A dry run takes seconds to time its steps. The tests of that replace this fixture."""
+    monkeypatch.setattr(timing, "seconds", lambda jobs, workers: 0)
 
 
 def _main(monkeypatch, arguments):

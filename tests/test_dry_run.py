@@ -21,6 +21,11 @@ UNEVEN = """
 
 
 @pytest.fixture
+def untimed():
+    """These dry runs time their steps."""
+
+
+@pytest.fixture
 def uneven(tmp_path):
     write(tmp_path, {"experiment/x.yaml": UNEVEN})
     return make_plan("experiment=x", config_dir=tmp_path).jobs

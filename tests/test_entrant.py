@@ -118,12 +118,10 @@ def test_claims_on_other_schemes_or_tasks_are_left_out(posbench, tmp_path):
         assert ("On x." in posbench("report", folder, chosen).out) == is_shown
 
 
-def test_reuse_of_the_published_leaderboard_leaves_no_algorithm_to_train(posbench):
+def test_reuse_of_the_published_leaderboard_leaves_only_new_seeds_to_train(posbench):
     command = ["run", "experiment=leaderboard", "--reuse", "published:leaderboard", "--dry-run"]
-    said = posbench(*command, "scheme=t5,mix,learned").out
-    assert "0 done, 9 to do. 90 more are reused" in said and said.count("needle /") == 9
-    assert "0 done, 14 to do" in posbench(*command, "scheme=t5", "seed=range(4)").out
-    assert "trials" in posbench(*command, "scheme=t5", "train.steps=9").out
+    said = posbench(*command, "scheme=t5,rope", "task=repeat,needle", "seed=range(4)").out
+    assert "0 done, 4 to do. 12 more are reused" in said and said.count("/ seed 3") == 4
 
 
 @pytest.mark.parametrize("task", ["copy", "flip_flop"])

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from kit import ROOT, assembled, component, job, make_plan, report_of, seeds, synthetic, write
+from kit import assembled, component, job, make_plan, report_of, seeds, synthetic, write
 
 from posbench import load_table, records
 from posbench.analysis import retrieval, study
@@ -243,8 +243,6 @@ def test_each_clear_pair_of_a_large_models_table_is_ordered_alike_or_not():
         ("swan", "sliding_window"): (True, 1),
         ("sliding_window", "rope"): (False, 0.5),  # a tie
     }
-    # With ALiBi's own table, and the training length, where every run here retrieves everything.
-    assert "3 of 6 by loss (trivial rule 5.5) and 2 of 5 by retrieval" in report.trust
 
 
 def test_the_share_of_each_split_of_the_tables_is_given_apart():
@@ -260,7 +258,14 @@ def test_the_share_of_each_split_of_the_tables_is_given_apart():
     }
     shares = {row[1]: row[4] for row in report.views["predictions"][0].rows if row[2] == "loss"}
     assert shares == {"held-out": "0 (0%)", "fitted": "1 (100%)", "stated": "1 (100%)"}
-    assert "0 of 1 by loss (trivial rule 0.5) in held-out tables" in report.trust
+
+
+def test_how_far_to_trust_a_report_does_not_depend_on_its_own_schemes():
+    report = report_of([with_facts("alibi", 0, 0.5, 1), with_facts("rope", 0, 0, 2)])
+    tested = load_table("published:predictions", "predictions")
+    pairs = tested.query("split == 'held-out' and board == 'text'")
+    assert f"agree on {pairs['agrees'].sum()} of {len(pairs)} by loss" in report.trust
+    assert report_of(seeds("rope", 0.5)).trust == ""
 
 
 def test_a_stated_table_is_predicted_at_each_size_and_only_by_the_plain_schemes():
@@ -280,7 +285,9 @@ def test_a_stated_table_is_predicted_at_each_size_and_only_by_the_plain_schemes(
     assert set(table["source"]) == {"X"}
 
 
-def test_stored_runs_with_facts_of_one_token_open_and_are_called_out_of_date():
-    report = Report(study.load([ROOT / "results/published/layouts"]))
-    assert len(report.table("retrieval")) == 4
-    assert any("facts of one token" in warning for warning in report.warnings)
+@pytest.mark.parametrize(("version", "is_out_of_date"), [(1, True), (2, False)])
+def test_stored_runs_with_facts_of_one_token_are_called_out_of_date(version, is_out_of_date):
+    marks = {"task._class_": "Needle", "task._version_": version}
+    report = report_of([with_facts("swan", 0, 1, 1, **marks)])
+    assert len(report.table("retrieval")) == 1
+    assert any("facts of one token" in each for each in report.warnings) == is_out_of_date

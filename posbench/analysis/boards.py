@@ -79,6 +79,12 @@ class Board:
         """Whether it is of the experiment itself, and not of trials or later evaluations."""
         return self.runs["role"].iloc[0] == "main"
 
+    @property
+    def stands_for_large_models(self) -> bool:
+        """Those with facts in text, or with released models' layouts."""
+        has_layouts = any("pattern" in run.settings["scheme"] for run in self.runs["record"])
+        return has_layouts or self.runs["retrieval"].any()
+
     def on(self, tasks: list[Key]) -> "Board":
         """The same board, with the scores of these tasks alone. `runs` stays whole."""
         places = [self.tasks.index(task) for task in tasks]

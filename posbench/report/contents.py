@@ -167,11 +167,8 @@ class Report:
     @cached_property
     def trust(self) -> str:
         """How far to trust results that stand for large models'. It is empty if there are none."""
-        frame = self.study.frame
-        has_layouts = any("pattern" in record.settings["scheme"] for record in frame["record"])
-        if has_layouts or frame["retrieval"].any():
-            return prediction_views.trust(self.table("predictions"))
-        return ""
+        is_needed = any(board.stands_for_large_models for board in self.boards)
+        return prediction_views.trust() if is_needed else ""
 
     @cached_property
     def claims(self) -> pd.DataFrame:

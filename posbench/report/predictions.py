@@ -1,5 +1,6 @@
 """How far the tiny models order schemes as large ones do: two tables and a sentence."""
 
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -77,17 +78,16 @@ def _agreement(pairs: pd.DataFrame) -> str:
     )
 
 
-def trust(pairs: pd.DataFrame) -> str:
-    """How far large models agree: with this report's runs, or else with the published ones."""
-    whose = "these runs"
-    if pairs.empty:
-        whose, published = f"those of {TESTED}", load([Path(TESTED)])
-        pairs = predictions.table(published, references.table(published))
+@cache
+def trust() -> str:
+    """From every scheme in the large models' tables, since a report's own few could flatter."""
+    tested = load([Path(TESTED)])
+    pairs = predictions.table(tested, references.table(tested))
     shares = [
         f"{_agreement(own)} in {split} tables" for split, own in pairs.groupby("split", sort=False)
     ]
     return (
         "These are tiny stand-ins for large models and their layouts, checked against them on "
-        f"needle alone. Of the pairs that large models clearly separate, {whose} agree on "
-        f"{'; '.join(shares)}."
+        f"needle alone. Of the pairs that large models clearly separate, the runs of {TESTED} "
+        f"agree on {'; '.join(shares)}."
     )

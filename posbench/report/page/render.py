@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from posbench.analysis import claim_runs
-from posbench.analysis.boards import Board
 from posbench.analysis.claim_runs import Stated
 from posbench.analysis.study import Study
 from posbench.records import About, digest
@@ -88,12 +87,6 @@ def _timing(study: Study, stated: Stated) -> str:
     return "Stated before the runs. " if said == {True} else ""
 
 
-def _stands_in(board: Board) -> bool:
-    """Whether its results stand for those of large models."""
-    has_layouts = any("pattern" in run.settings["scheme"] for run in board.runs["record"])
-    return has_layouts or board.kind != "algorithms"
-
-
 def page(
     report: Report, plots: dict[str, list[Plot]], pictures: dict[str, Picture], places: list[Path]
 ) -> str:
@@ -106,7 +99,6 @@ def page(
     )
     templates.filters |= {"short": notes.short, "heat_map": heat_map.view, "shade": heat_map.shade}
     templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    templates.tests["standing_in"] = _stands_in
     study, frame = report.study, report.study.frame
     scripts = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in SCRIPTS]
     timing = [_timing(study, each) for each in claim_runs.stated(study)]
