@@ -130,7 +130,9 @@ def _is_named(names: pd.Series, keys: pd.Series, typed: Sequence[str]) -> pd.Ser
 def _divergences(results: Results, run: Run) -> dict[str, float | None]:
     """The means over the layers, where `posbench eval --attention` measured them."""
     attention = results.attention_of(run.run)
-    layers = {name: getattr(attention, name) if attention else [] for name in DIVERGENCES}
+    if attention is None:
+        return dict.fromkeys(DIVERGENCES)
+    layers = {name: getattr(attention, name) for name in DIVERGENCES}
     return {name: fmean(values) if values else None for name, values in layers.items()}
 
 
