@@ -54,8 +54,10 @@ def _cost(row: Any) -> str:
 def _how_sure(row: Any) -> str:
     if not row.rivals:
         return "no other qualifies"
-    close = f"; not {listed(row.not_beaten.split('; '), 2)}" if row.not_beaten else ""
-    return f"beats {row.beaten} of {row.rivals}{close}"
+    beaten = f"beats {row.beaten} of {row.rivals}"
+    if not row.not_beaten:
+        return beaten
+    return f"{beaten}; not separated from {listed(row.not_beaten.split('; '), 2)}"
 
 
 def recommendations(table: pd.DataFrame) -> list[View]:

@@ -3,19 +3,18 @@ description: Every scheme, on algorithms and text
 question: Which scheme does best past the training length, on algorithms and on text?
 answered_by: ranking
 
+# Nothing is tuned: every scheme enters every board at its defaults.
 model: {layers: 3}
 train: {batch_size: 32, lr: 4e-3, muon_ratio: 2}
 task: {train_length: 8}
 eval: {examples: 128}
-tune: {own_keys: true, tasks: [copy, repeat, reverse, sort], seeds: 1}
 
 # Tasks, steps and lengths were chosen with seeds 100 and 101; see docs/findings/algorithms.md.
 per_task:
   copy: {train.steps: 700, eval.lengths: &to_twice [2, 4, 6, 8, 9, 10, 11, 12, 14, 16]}
   reverse: {train.steps: 900, eval.lengths: *to_twice}
   sort: {train.steps: 1000, eval.lengths: *to_twice}
-  repeat: {train.steps: 300, eval.lengths: &to_thrice [2, 4, 6, 8, 9, 10, 12, 14, 16, 24]}
-  repeat_twice: {train.steps: 400, eval.lengths: *to_thrice}
+  repeat: {train.steps: 300, eval.lengths: [2, 4, 6, 8, 9, 10, 12, 14, 16, 24]}
   majority: {train.steps: 400, eval.lengths: &far [2, 4, 6, 8, 16, 24, 32, 48, 64]}
   flip_flop: {train.steps: 400, eval.lengths: *far}
   parity:
@@ -33,34 +32,28 @@ per_task:
     train.batch_size: 48
     train.muon_ratio: 3
     eval.lengths: [2, 4, 6, 7, 8]
-  # Text is ranked apart. It has the depth and steps of `layouts`, so that every layout fits.
-  needle:
-    model.layers: 6
-    task.train_length: 64
-    train.steps: 1400
-    train.batch_size: 16
-    train.lr: 6e-3
-    train.muon_ratio: 1.3
-    tune.own_keys: false
-    tune.tasks: null
+  # The task's own recipe, which the settings above would otherwise replace.
+  needle: {model.layers: 6, task.train_length: 64, train.lr: 6e-3}
 
 hydra:
   sweeper:
     params:
-      task: copy,reverse,sort,repeat,repeat_twice,majority,flip_flop,parity,scan,addition_unpadded,needle
+      task: copy,reverse,sort,repeat,majority,flip_flop,parity,scan,addition_unpadded,needle
       seed: range(3)
 
 grids:
-  - scheme: [alibi, cope, deltanet, fire, forget_gate, hard_alibi, inkling, kerple, lerope,
-      logit_scaling, nape, nope, partial_rope, path, path_fox, pope, proportional_rope, rope,
-      rope_nope, sinusoidal, stick_breaking, t5, windowed_bias]
-  - {scheme: mix, scheme.windows: "[8,null]"}
+  - scheme: [alibi, bam, cope, cope_short, deltanet, fire, forget_gate, hard_alibi, inkling, kerple,
+      lerope, logit_scaling, mix, nape, nope, partial_rope, path, path_fox, pope, proportional_rope,
+      rope, rope_nope, scale_invariant, sinusoidal, stick_breaking, t5, windowed_bias]
   - scheme: learned
     scheme.size: 160 # a row for every scored position
-    task: &algorithms [copy, reverse, sort, repeat, repeat_twice, majority, flip_flop, parity, scan,
+    task: &algorithms [copy, reverse, sort, repeat, majority, flip_flop, parity, scan,
       addition_unpadded]
+  # The layouts need the six layers of needle's model.
   - task: needle
-    scheme: [learned, cohere2, gemma3, gpt_oss, llama4, qwen3_next, sliding_window, smollm3, swan]
+    scheme: [learned, cohere2, gemma3, gpt_oss, kimi_linear, llama4, qwen3_next, scaled_nope,
+      sliding_window, smollm3, swan, swan_global_first, swan_global_last, swan_unscaled,
+      swan_windows_first]
 
 claims:
   - claim: NAPE, half ALiBi's heads and half NoPE's, beats both.
