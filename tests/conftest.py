@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -22,6 +23,7 @@ os.environ.update(
     COLUMNS="80",
 )
 torch.set_num_threads(1)
+gc.set_threshold(50_000)  # at the default, collecting takes a tenth of the tests' time
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -16,6 +16,8 @@ from posbench.analysis import study
 from posbench.config import request
 from posbench.config.catalog import Catalog
 from posbench.config.composer import Composer
+from posbench.config.overrides import axes as axes_of
+from posbench.config.overrides import parse
 from posbench.records import packs, results
 from posbench.records.entries import entry_of, with_entries
 from posbench.report.contents import compile_report
@@ -28,6 +30,7 @@ from posbench.training.stacked import Stack
 ROOT = Path(__file__).parent.parent
 CATALOG = Catalog()
 COMPOSER = Composer(CATALOG)
+NO_EXPERIMENT = COMPOSER.experiment({})
 ALL_SCHEMES = sorted(CATALOG.files("scheme"))
 DEPTHS = {
     "cohere2": 4,
@@ -84,9 +87,18 @@ def component(group, name, **options):
     return COMPOSER.component(group, name, COMPOSER.own_values(group, name) | options)
 
 
+def _request_for_built_ins(words):
+    """With the shared composer, since composing anew is most of a small plan's time."""
+    axes = [axis for word in words for axis in axes_of(parse(word), CATALOG)]
+    return request.Request(COMPOSER, list(words), axes, [NO_EXPERIMENT])
+
+
 @cache
 def job(*overrides, config_dir=None):
-    (only,) = make_plan(*overrides, config_dir=config_dir).jobs
+    if config_dir or any(word.startswith("experiment=") for word in overrides):
+        (only,) = make_plan(*overrides, config_dir=config_dir).jobs
+    else:
+        (only,) = plan.make(_request_for_built_ins(overrides), Path("out")).jobs
     return only
 
 

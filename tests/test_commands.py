@@ -130,14 +130,13 @@ def test_attention_finds_a_nope_that_has_its_own_rate(posbench, tmp_path):
     assert results.attention_of(runs["rope"]).reference == runs["nope"]
 
 
-def test_editing_a_plug_in_or_what_it_imports_gives_a_new_identity(tmp_path):
+def test_editing_a_plug_in_or_what_it_imports_gives_a_new_identity(posbench, tmp_path):
     folder = plug_in(tmp_path / "dossier é", "import sibling")
     clean = (folder / "mine.py").read_text()
 
     def identity(files):
         write(folder, files)
-        command = [*COMMAND, "run", "scheme=mine", "--config-dir", folder, "--dry-run"]
-        return subprocess.check_output(command, cwd=tmp_path, text=True).split()[2]
+        return posbench("run", "scheme=mine", "--config-dir", folder, "--dry-run").out.split()[2]
 
     first = identity({"sibling.py": "A = 1"})
     assert identity({"mine.py": clean.replace("\n", "\r\n").encode("utf-8-sig")}) == first

@@ -167,7 +167,11 @@ def test_the_walk_through_leads_from_an_idea_to_a_verified_pack(posbench, tmp_pa
     """On the leaderboard's quickest task alone."""
     page = (ROOT / "docs/walk-through.md").read_text()
     write(tmp_path, dict(re.findall(r"^`(my_conf/\S+)`\n```\w+\n(.*?)```", page, re.M | re.S)))
-    smaller = {"run": ["task=repeat"], "report": ["--task=repeat"], "verify": ["--yes", "--runs=1"]}
+    smaller = {
+        "run": ["task=repeat"],
+        "report": ["--task=repeat", "--scheme=log_bias,alibi,rope"],
+        "verify": ["--yes", "--runs=1"],
+    }
     for command in map(shlex.split, re.findall(r"^posbench (.*)", page, re.M)):
         assert posbench(*command, *smaller.get(command[0], [])).status == 0, command
     (report,) = tmp_path.glob("results/reports/entry-*")

@@ -46,6 +46,8 @@ def _beside_large_models(study: Study) -> Iterator[dict[str, Any]]:
     """Rows of the `references` table's form, each with its `split`."""
     main = study.main()
     on_text = references.with_sizes(main, main.frame["retrieval"] & ~main.frame["sees_later"])
+    if on_text.frame.empty:
+        return
     splits = {"held-out": large_models().held_out, "fitted": large_models().fitted}
     for split, columns in splits.items():
         for column in columns:

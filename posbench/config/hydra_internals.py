@@ -5,6 +5,7 @@ may be using, and it does not tell which files it merged, or in what order.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -23,6 +24,7 @@ from omegaconf import DictConfig
 Choices = dict[str, Any]  # each group's file or deletion, keyed as an override would be
 
 
+@cache
 def yaml_loader() -> Any:
     """OmegaConf's, which reads 1e-3 as a number. It moved in OmegaConf 2.4."""
     module = "omegaconf._yaml" if find_spec("omegaconf._yaml") else "omegaconf._utils"

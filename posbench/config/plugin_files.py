@@ -28,17 +28,21 @@ def is_users(file: object) -> bool:
     return not is_installed and not str(file).startswith(NOT_USERS)
 
 
-def forget() -> None:
-    """Make the next use read these files anew, and import their packages again."""
-    known = {str(path) for path in _known if is_users(path)}
+def _drop_packages(files: set[str]) -> None:
     packages = {
         name.partition(".")[0]
         for name, module in list(sys.modules.items())
-        if getattr(module, "__dict__", {}).get("__file__") in known
+        if name != "__main__" and getattr(module, "__dict__", {}).get("__file__") in files
     }
     for name in list(sys.modules):
-        if name.partition(".")[0] in packages - {"__main__"}:
+        if name.partition(".")[0] in packages:
             del sys.modules[name]
+
+
+def forget() -> None:
+    """Make the next use read these files anew, and import their packages again."""
+    if known := {str(path) for path in _known if is_users(path)}:
+        _drop_packages(known)
     _known.clear()
     _read_on_import.clear()
     for cached in (text, source_files, content_digest):
