@@ -17,7 +17,8 @@ KERNELS = {
 }
 COSTS = (
     "Weights and time are those of the tiny model on that task, in plain torch. A dedicated "
-    "kernel is far quicker. The standard kernel is fused causal attention, such as flash attention."
+    "kernel is far quicker. The time is from each one's quickest run. The standard kernel is fused "
+    "causal attention, such as flash attention."
 )
 FOR_AN_LLM = (
     f"For an LLM it is the lowest loss past the context, of those whose loss rises by at most "
@@ -44,13 +45,6 @@ def costs(table: pd.DataFrame) -> list[View]:
     return [of_rows("What each costs", rows, 4, note=COSTS)]
 
 
-def _cost(row: Any) -> str:
-    parts = [KERNELS.get(row.kernel, "")]
-    if pd.notna(row.time_ratio):
-        parts.append(f"{_time(row)} RoPE's step")
-    return "; ".join(filter(None, parts)) or EMPTY
-
-
 def _how_sure(row: Any) -> str:
     if not row.rivals:
         return "no other qualifies"
@@ -65,7 +59,7 @@ def recommendations(table: pd.DataFrame) -> list[View]:
         {
             "if you want": row.want,
             "use": row.variant.label,
-            "its cost": _cost(row),
+            "its cost": KERNELS.get(row.kernel, EMPTY),
             "how sure": _how_sure(row),
         }
         for row in table.itertuples()

@@ -1,0 +1,19 @@
+# @package _global_
+description: What each scheme and layout costs, from a few steps on text
+
+# Nothing is learned: the runs only time a step. `posbench report --full` shows the table.
+train: {steps: 30}
+eval: {lengths: [64], examples: 4}
+
+hydra:
+  sweeper:
+    params:
+      task: needle
+      seed: range(3)
+
+grids:
+  - scheme: [alibi, bam, cohere2, cope, cope_short, deltanet, fire, forget_gate, gemma3, gpt_oss,
+      hard_alibi, inkling, kerple, kimi_linear, learned, lerope, llama4, logit_scaling, nape, nope,
+      partial_rope, path, path_fox, pope, proportional_rope, qwen3_next, rope, rope_nope,
+      scale_invariant, sinusoidal, sliding_window, smollm3, stick_breaking, swan,
+      swan_windows_first, t5, windowed_bias]
