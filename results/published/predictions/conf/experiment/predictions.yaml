@@ -1,5 +1,5 @@
 # @package _global_
-description: The schemes of three large models' tables
+description: The schemes of eight large models' tables
 question: Do tiny models order positional schemes as large ones do?
 answered_by: ranking
 
@@ -7,5 +7,9 @@ hydra:
   sweeper:
     params:
       task: needle
-      scheme: alibi,kerple,fire,t5,rope,sinusoidal,nope,scaled_nope,sliding_window,swan,swan_unscaled,swan_windows_first,swan_global_first,swan_global_last
       seed: range(3)
+
+grids:
+  - scheme: [alibi, bam, cohere2, fire, forget_gate, kerple, logit_scaling, nope, path, path_fox,
+      proportional_rope, rope, scale_invariant, scaled_nope, sinusoidal, sliding_window, swan,
+      swan_global_first, swan_global_last, swan_unscaled, swan_windows_first, t5]
