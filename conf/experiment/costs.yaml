@@ -1,5 +1,5 @@
 # @package _global_
-description: What each scheme and layout costs, from a few steps on text
+description: What each scheme and layout costs
 
 # Nothing is learned: the runs only time a step. `posbench report --full` shows the table.
 train: {steps: 30}
