@@ -16,8 +16,8 @@ KERNELS = {
     "own": "needs its own kernel",
 }
 COSTS = (
-    "Weights and time are those of the tiny model on that task, in plain torch. A dedicated "
-    "kernel is far quicker. The time is from each one's quickest run. The standard kernel is fused "
+    "Weights and time are those of the tiny model on that task. The time is from each variant's "
+    "quickest run, in plain torch; a dedicated kernel is far quicker. The standard kernel is fused "
     "causal attention, such as flash attention."
 )
 FOR_AN_LLM = (
