@@ -25,7 +25,7 @@ def context() -> Any:
             util.get_temp_dir()  # made once, for the server's socket
         finally:
             tempfile.tempdir = usual
-    multiprocessing.set_forkserver_preload(["posbench.sweep.local"])
+    multiprocessing.set_forkserver_preload(["posbench.sweep.preload"])
     return multiprocessing.get_context("forkserver")
 
 
