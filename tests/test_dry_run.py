@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-from kit import TINY, make_plan, plug_in, write
+from kit import TINY, job, make_plan, plug_in, write
 
 from posbench.sweep import order, timing
 
@@ -48,6 +48,12 @@ def test_the_estimate_is_for_the_workers_and_no_less_than_the_longest_run(uneven
     assert timing.work_until_the_end(uneven, workers=1) == sum(work)
     assert timing.work_until_the_end(uneven, workers=2) < 1.1 * sum(work) / 2
     assert timing.work_until_the_end(uneven, workers=64) == max(work)
+
+
+def test_as_many_tokens_are_more_work_in_longer_rows():
+    short = job("task=text", "task.train_length=64", "train.batch_size=32")
+    long = job("task=text", "task.train_length=256", "train.batch_size=8")
+    assert 1.3 * short.work < long.work < 4 * short.work
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="it needs a machine with no GPU")

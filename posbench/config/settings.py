@@ -108,6 +108,11 @@ class ModelSettings(Settings):
         mixing = 2 * (self.heads + self.key_heads) * self.head_width
         return self.layers * self.width * (mixing + 2 * self.mlp_ratio * self.width)
 
+    def multiplications(self, tokens: int) -> int:
+        """About as many as the blocks make on one sequence: by their weights, and in attention."""
+        attention = 2 * self.layers * self.heads * self.head_width * tokens
+        return tokens * (self.block_weights + attention)
+
     def canonical(self) -> Self:
         """One spelling per model, whether a size was given or left to its default."""
         return self.model_copy(update={"head_size": self.head_width, "kv_heads": self.key_heads})

@@ -144,7 +144,7 @@ class Checker:
                 "train": limits.completed_training(settings, task, setup),
             }
         )
-        tokens = train.steps * train.batch_size * task.most_tokens([task.train_length])
+        longest = task.most_tokens([task.train_length])
         job = Job(
             folder=Path(),
             settings=completed,
@@ -152,7 +152,7 @@ class Checker:
             setup=setup,
             default_lengths=task.default_lengths,
             rotated=rotated,
-            work=tokens * settings.model.block_weights,
+            work=train.steps * train.batch_size * settings.model.multiplications(longest),
         )
         self._check_extension(job, "train", completed.train)
         return job
