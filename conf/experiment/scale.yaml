@@ -1,5 +1,5 @@
 # @package _global_
-description: The schemes of predictions, at two larger sizes
+description: The schemes of predictions, at three sizes
 question: Do wider or longer tiny models order positional schemes as large ones do?
 answered_by: ranking
 
@@ -10,7 +10,9 @@ hydra:
       scheme: alibi,bam,cohere2,fire,forget_gate,kerple,logit_scaling,nope,path,path_fox,proportional_rope,rope,scale_invariant,scaled_nope,sinusoidal,sliding_window,swan,swan_global_first,swan_global_last,swan_unscaled,swan_windows_first,t5
       seed: 0
 
-# Twice the width of `predictions`, and four times its context. All train on as many tokens.
+# The runs of `predictions`, twice their width, and four times their context. All train on as many
+# tokens. `--reuse published:predictions` skips the first.
 grids:
+  - {seed: range(3)}
   - {model.width: 128}
   - {task.train_length: 256, train.batch_size: 8, eval.examples: 32}
