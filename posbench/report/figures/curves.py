@@ -45,7 +45,8 @@ def _panel(axes: Axes, plot: Plot, panel: Panel, looks: Looks) -> None:
             _curve(axes, panel.curves[variant], look, place)
     if plot.trained:
         axes.axvspan(0.5, plot.trained, color="black", alpha=0.06, linewidth=0)
-        axes.set_xlim(left=0.7)
+        shortest = min([plot.trained, *(own.index.min() for own in panel.curves.values())])
+        axes.set_xlim(left=0.7 * shortest if plot.log_x else 0.7)
     if plot.log_x:
         _logarithmic(axes.xaxis)
     else:

@@ -70,7 +70,8 @@ function axis(label, isLogarithmic) {
 function axes(plot, panel, points) {
   const [x, y] = [axis(plot.x, plot.logX), axis(panel.y, panel.scale === "log")];
   x.max = Math.max(...points.map((each) => each.x.at(-1)), plot.trained);
-  if (plot.trained) x.min = plot.logX ? 1 : 0;
+  const shortest = Math.min(...points.map((each) => each.x[0]), plot.trained);
+  if (plot.trained) x.min = plot.logX ? Math.ceil(0.7 * shortest) : 0;
   if (panel.scale === "share") Object.assign(y, { min: 0, max: 1, ticks: { stepSize: 0.5 } });
   return { x, y };
 }
