@@ -1,5 +1,5 @@
 # @package _global_
-description: What each scheme and layout costs, from a few steps on text
+description: What each scheme and layout costs
 
 # Nothing is learned: the runs only time a step. `posbench report --full` shows the table.
 train: {steps: 30}
@@ -9,11 +9,11 @@ hydra:
   sweeper:
     params:
       task: needle
-      seed: range(3)
+      seed: range(4)
 
 grids:
   - scheme: [alibi, bam, cohere2, cope, cope_short, deltanet, fire, forget_gate, gemma3, gpt_oss,
-      hard_alibi, inkling, kerple, kimi_linear, learned, lerope, llama4, logit_scaling, nape, nope,
-      partial_rope, path, path_fox, pope, proportional_rope, qwen3_next, rope, rope_nope,
-      scale_invariant, sinusoidal, sliding_window, smollm3, stick_breaking, swan,
-      swan_windows_first, t5, windowed_bias]
+      hard_alibi, inkling, kerple, kimi_linear, learned, lerope, llama4, logit_scaling, mix, nape,
+      nope, partial_rope, path, path_fox, pope, proportional_rope, qwen3_next, rope, rope_nope,
+      scale_invariant, scaled_nope, sinusoidal, sliding_window, smollm3, stick_breaking, swan,
+      swan_global_first, swan_global_last, swan_unscaled, swan_windows_first, t5, windowed_bias]
